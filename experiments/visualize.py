@@ -9,6 +9,7 @@ shift      accuracy against shift, from the augmentation study in --runs (Figure
 tsne       support and query views in the features of --model (Figure 7)
 """
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -53,6 +54,7 @@ def _five_images(config: Config) -> np.ndarray:
 
 
 def _operators(values: flags.FlagValues, config: Config) -> Figure:
+    config = dataclasses.replace(config, view_size=0)  # beside the originals, at their size
     names = [*parts.operators(config), *config.support_augment, *config.query_augment]
     pipelines = {name: parts.pipeline([name], config) for name in names}
     return galleries.operators(pipelines, _five_images(config), config.seed)
@@ -61,9 +63,9 @@ def _operators(values: flags.FlagValues, config: Config) -> Figure:
 def _episode(values: flags.FlagValues, config: Config) -> Figure:
     pool = _pool(config)
     _, learner, _ = assemble(config, pool)
-    indices_key, views_key = jax.random.split(jax.random.key(config.seed))
+    indices_key, views_key, step_key = jax.random.split(jax.random.key(config.seed), 3)
     images = pool.pixels[np.asarray(learner.sampler(indices_key))]
-    return galleries.episode(jax.jit(learner.views)(views_key, images))
+    return galleries.episode(jax.jit(learner.views)(views_key, images, step_key))
 
 
 def _curves(values: flags.FlagValues, config: Config) -> Figure:

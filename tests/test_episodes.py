@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from ulda_jax import UldaError, episodes
+from ulda_jax.clustering import nearest_neighbours
 from ulda_jax.evaluation import Protocol, draw_episodes, score_episodes
 from ulda_jax.heads.prototypes import prototypes
 
@@ -42,6 +43,23 @@ def test_clustered_episodes_keep_to_one_partition_and_skip_small_clusters():
     drawn = draw(episodes.clustered_sampler(partitions, 2, 2))
     groupings = {tuple(sorted(map(tuple, np.sort(episode)))) for episode in drawn}
     assert groupings == {((0, 1), (2, 3)), ((1, 2), (3, 4))}
+
+
+def test_later_views_come_evenly_from_an_image_and_its_neighbours():
+    neighbours = (np.arange(7)[:, None] + [0, 2, 3]) % 7
+    drawn = draw(episodes.with_neighbours(episodes.pretext_sampler(7, 4), neighbours, 3))
+    assert all(len(set(episode[:, 0])) == 4 for episode in drawn)
+    gaps, counts = np.unique((drawn[..., 1:] - drawn[..., :1]) % 7, return_counts=True)
+    assert gaps.tolist() == [0, 2, 3]
+    assert stats.chisquare(counts).pvalue > 0.01
+
+
+def test_neighbours_go_by_direction_and_begin_with_the_image_itself():
+    angles = np.deg2rad([0, 10, 25, 180, 190, 205])
+    features = np.c_[np.cos(angles), np.sin(angles)] * np.array([1, 9, 1, 5, 1, 5])[:, None]
+    expected = [[0, 1, 2], [1, 0, 2], [2, 1, 0], [3, 4, 5], [4, 3, 5], [5, 4, 3]]
+    assert nearest_neighbours(features, 2).tolist() == expected
+    assert nearest_neighbours(np.ones((3, 2)), 2)[:, 0].tolist() == [0, 1, 2]
 
 
 def test_impossible_episodes_are_refused_with_the_numbers():

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
+from scipy.stats import zscore
 
 from tests.helpers import Tiny
-from ulda_jax import Episode, objectives
+from ulda_jax import Episode, objectives, rotation
 from ulda_jax.adaptation import Finetuning
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.heads.prototypes import cosine, prototypes
@@ -36,6 +37,15 @@ def test_ulda_loss_is_few_shot_plus_gamma_times_rotation():
     assert objective.loss(params, lambda x: x, EPISODES, KEY)[0] == pytest.approx(
         expected, rel=1e-5
     )
+
+
+def test_the_release_rotation_classifier_pools_and_normalises_over_all_devices():
+    classifier = rotation.pooled(channels=2, dropout=0.0)
+    params = classifier.init(KEY, 4)
+    logits = jax.vmap(lambda x: classifier.logits(params, x, KEY), axis_name=DEVICE_AXIS)(QUERY)
+    scores = zscore((QUERY[..., :2] + QUERY[..., 2:]).reshape(6, 2))
+    expected = np.maximum(scores, 0.2 * scores) @ params["rotation_kernel"]
+    np.testing.assert_allclose(logits.reshape(6, 4), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("devices", [1, 2])

@@ -1,4 +1,4 @@
-"""k-means on features."""
+"""Grouping features: k-means and nearest neighbours."""
 
 import warnings
 
@@ -33,6 +33,16 @@ def compress(features: np.ndarray, fit_on: int | None = None) -> np.ndarray:
         .fit(basis)
         .transform(features)
     )
+
+
+def nearest_neighbours(features: np.ndarray, count: int) -> np.ndarray:
+    """For each row, itself and then the `count` others that are closest in direction."""
+    from sklearn.neighbors import NearestNeighbors
+    from sklearn.preprocessing import normalize
+
+    points = normalize(compress(normalize(features)))
+    others = NearestNeighbors(n_neighbors=count).fit(points).kneighbors(return_distance=False)
+    return np.column_stack([np.arange(len(points)), others]).astype(np.int32)
 
 
 def random_partitions(features: np.ndarray, clusters: int, count: int, seed: int) -> np.ndarray:

@@ -31,12 +31,18 @@ class Config:
     ways: int = _setting(5, "Classes in a training episode.", least=2)
     shots: int = _setting(1, "Support views a class.", least=1)
     queries: int = _setting(4, "Query views a class.", least=1)
+    neighbours: int = _setting(
+        0, "From the second epoch, a view may be of one of this many nearest images.", least=0
+    )
     cluster_model: str = _setting("", "The model whose features the clustered sampler groups.")
     clusters: int = _setting(500, "k of k-means, for clustered and cluster_matching.", least=2)
     partitions: int = _setting(10, "How many clusterings the sampler draws from.", least=1)
 
     support_augment: tuple[str, ...] = _setting(("aa", "tim_sub"), "Operators for the support.")
     query_augment: tuple[str, ...] = _setting(("ta", "r", "tim_add"), "Operators for the query.")
+    view_size: int = _setting(
+        0, "The side of training views. Default: image_size.", least=0, most=1024
+    )
     crop_padding: int = _setting(8, "Pixels of padding for crop and ta.", least=0)
     tim_add_alpha: float = _setting(0.6, "α of tim_add's Beta distribution.", least=0.01)
     tim_sub_alpha: float = _setting(0.8, "α of tim_sub's Beta distribution.", least=0.01)
@@ -47,6 +53,9 @@ class Config:
     objective: str = _setting("episodic", "episodic, many_way or maml.")
     initial_scale: float = _setting(1.0, "Where the learned scale of the logits starts.", least=0)
     rotation_weight: float = _setting(1.0, "γ, used when the query has r.", least=0)
+    rotation_classifier: str = _setting(
+        "linear", "release is the authors' larger one, for Conv4.", choices=("linear", "release")
+    )
     inner_steps: int = _setting(5, "Steps on the support in maml's training.", least=1)
     inner_rate: float = _setting(0.1, "Their learning rate, and finetune's.", least=0)
 
@@ -54,7 +63,11 @@ class Config:
     epochs: int = _setting(60, "0 scores the untrained network.", least=0)
     episodes_per_epoch: int = _setting(10_000, "Rounded up to whole steps.", least=1)
     episodes_per_step: int = _setting(16, "Sharded over all devices.", least=1)
-    optimizer: str = _setting("adam", "sgd has Nesterov momentum 0.9.", choices=("adam", "sgd"))
+    optimizer: str = _setting(
+        "adam",
+        "sgd has Nesterov momentum 0.9. muon orthogonalises each kernel's step.",
+        choices=("adam", "sgd", "muon"),
+    )
     learning_rate: float = _setting(1e-3, "The rate at its highest.", least=0)
     weight_decay: float = _setting(0.0, "The L2 penalty.", least=0)
     schedule: str = _setting("stepped", "How the rate decays.", choices=("stepped", "cosine"))
@@ -95,6 +108,11 @@ class Config:
     @property
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(self.image_size, self.channels, self.invert)
+
+    @property
+    def view_shape(self) -> tuple[int, int, int]:
+        side = self.view_size or self.image_size
+        return side, side, self.channels
 
     @property
     def steps_per_epoch(self) -> int:

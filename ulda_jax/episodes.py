@@ -33,6 +33,19 @@ def pretext_sampler(pool_size: int, ways: int) -> Sampler:
     return lambda key: distinct(key, ways, pool_size)[:, None]
 
 
+def with_neighbours(sampler: Sampler, neighbours: np.ndarray, examples: int) -> Sampler:
+    """Take each view after a class's first from its image's row of `neighbours[images, count]`."""
+
+    def sample(key: Array) -> Array:
+        sampler_key, choice_key = jax.random.split(key)
+        drawn = sampler(sampler_key)
+        drawn = jnp.broadcast_to(drawn, (len(drawn), examples))
+        choices = jax.random.randint(choice_key, drawn.shape, 0, neighbours.shape[1])
+        return jnp.asarray(neighbours)[drawn, choices].at[:, 0].set(drawn[:, 0])
+
+    return sample
+
+
 def check_episodes_fit(labels: np.ndarray, classes: list[str], ways: int, examples: int) -> None:
     """Refuse labelled episodes that the data cannot fill."""
     if len(classes) < ways:

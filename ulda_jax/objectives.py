@@ -8,6 +8,7 @@ from jax import Array
 
 from ulda_jax.adaptation import Finetuning
 from ulda_jax.backbones.embedder import Embedder
+from ulda_jax.rotation import LINEAR, RotationClassifier
 from ulda_jax.types import DEVICE_AXIS, Episode, Head, Objective, Tree
 
 Loss = tuple[Array, dict[str, Array]]
@@ -20,16 +21,17 @@ def _classification(logits: Array, labels: Array) -> tuple[Array, Array]:
     return loss, 100 * jnp.mean(logits.argmax(axis=-1) == labels)
 
 
-def episodic(head: Head, initial_scale: float = 1.0, rotation_weight: float = 0.0) -> Objective:
+def episodic(
+    head: Head,
+    initial_scale: float = 1.0,
+    rotation_weight: float = 0.0,
+    rotation: RotationClassifier = LINEAR,
+) -> Objective:
     """ULDA's loss: classify each episode's queries by its support, and tell how each was turned."""
 
     def init(key: Array, feature_size: int) -> Tree:
         params = {"scale": jnp.float32(initial_scale)}
-        if rotation_weight:
-            bound = feature_size**-0.5
-            kernel = jax.random.uniform(key, (feature_size, 4), minval=-bound, maxval=bound)
-            params |= {"rotation_kernel": kernel, "rotation_bias": jnp.zeros(4)}
-        return params
+        return params | rotation.init(key, feature_size) if rotation_weight else params
 
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:
         support, query = embed(episodes.support), embed(episodes.query)
@@ -37,7 +39,7 @@ def episodic(head: Head, initial_scale: float = 1.0, rotation_weight: float = 0.
         total, accuracy = _classification(logits, episodes.labels)
         metrics = {"accuracy": accuracy, "scale": params["scale"]}
         if rotation_weight:
-            logits = query @ params["rotation_kernel"] + params["rotation_bias"]
+            logits = rotation.logits(params, query, key)
             rotation_loss, rotation_accuracy = _classification(logits, episodes.rotations)
             metrics |= {"rotation_loss": rotation_loss, "rotation_accuracy": rotation_accuracy}
             total += rotation_weight * rotation_loss

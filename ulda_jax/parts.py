@@ -9,13 +9,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ulda_jax import episodes, objectives
+from ulda_jax import episodes, objectives, rotation
 from ulda_jax.adaptation import Finetuning
 from ulda_jax.augment import colour, mixing, spatial
 from ulda_jax.augment.autoaugment import autoaugment
 from ulda_jax.augment.pipeline import Pipeline, chain, episode_views
 from ulda_jax.backbones.base import Backbone
-from ulda_jax.backbones.conv4 import Conv4
+from ulda_jax.backbones.conv4 import WIDTH, Conv4
 from ulda_jax.backbones.resnet import ResNet
 from ulda_jax.backbones.resnet12 import ResNet12
 from ulda_jax.clustering import kmeans, random_partitions
@@ -66,10 +66,13 @@ def operators(config: Config) -> Factories:
         "jitter": colour.jitter,
         "grey": colour.random_grey,
         "flip": spatial.random_flip,
-        "resized_crop": spatial.resized_crop,
+        "resized_crop": partial(spatial.resized_crop, size=config.view_size),
         "warp": spatial.random_warp,
         "stroke": spatial.random_stroke,
         "drop_pixels": colour.drop_pixels,
+        "aa_release": partial(autoaugment, release=True),
+        "tim_add_release": partial(mixing.tim_add_release, config.tim_add_alpha),
+        "tim_sub_release": partial(mixing.tim_sub_release, config.tim_sub_alpha),
     }
 
 
@@ -117,6 +120,7 @@ def pipeline(names: Sequence[str], config: Config) -> Pipeline:
         tuple(step for step in steps if not isinstance(step, Mix)),
         QUARTER_TURNS in names,
         tuple(step for step in steps if isinstance(step, Mix)),
+        config.view_size,
     )
 
 
@@ -128,10 +132,20 @@ def views(config: Config) -> Views:
     return episode_views(support, query, config.shots, config.queries)
 
 
+def _rotation_classifier(config: Config) -> rotation.RotationClassifier:
+    if config.rotation_classifier == "linear":
+        return rotation.LINEAR
+    if config.backbone not in ("conv4", "conv4_leaky"):
+        raise UldaError("rotation_classifier=release needs backbone=conv4 or conv4_leaky.")
+    return rotation.pooled(WIDTH)
+
+
 def objective(config: Config) -> Objective:
     gamma = config.rotation_weight if QUARTER_TURNS in config.query_augment else 0.0
     known: Factories = {
-        "episodic": lambda head: objectives.episodic(head, config.initial_scale, gamma),
+        "episodic": lambda head: objectives.episodic(
+            head, config.initial_scale, gamma, _rotation_classifier(config)
+        ),
         "many_way": lambda head: objectives.many_way(head, config.initial_scale),
         "maml": lambda head: objectives.maml(Finetuning(config.inner_steps, config.inner_rate)),
     }

@@ -31,6 +31,10 @@ class Mix:
     apply: Callable[[Array, Images], Images]
 
 
+class StepMix(Mix):
+    """A `Mix` that gets the same key in every episode of a step."""
+
+
 class Episode(NamedTuple):
     """Images are scaled to ±1 and ordered class by class. A step stacks episodes on a new axis."""
 
@@ -41,8 +45,8 @@ class Episode(NamedTuple):
     rotations: Array  # [queries], in quarter turns
 
 
-Views = Callable[[Array, Array], Episode]
-"""`(key, uint8 images[ways, examples, H, W, C]) -> Episode`."""
+Views = Callable[[Array, Array, Array], Episode]
+"""`(the episode's key, uint8 images[ways, examples, H, W, C], the step's key) -> Episode`."""
 
 
 @dataclass(frozen=True)

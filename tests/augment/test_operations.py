@@ -54,6 +54,14 @@ def test_autoaugment_draws_what_pillow_does_with_the_policy(monkeypatch):
     np.testing.assert_allclose(counts / len(KEYS), [0.2, 0.5, 0.3], atol=0.07)
 
 
+def test_the_release_rotates_only_anticlockwise(monkeypatch):
+    turn, unused = (("rotate", 1.0, 9), ("invert", 0.0, 0)), (("invert", 1.0, 0),) * 2
+    monkeypatch.setattr(autoaugment, "POLICY", (turn, unused))
+    image = jnp.float32(pictures(3)[0])
+    results = jax.jit(jax.vmap(autoaugment.autoaugment(release=True), (0, None)))(KEYS[:20], image)
+    assert np.mean(results != spatial.rotate(image, 30.0)) < 0.01
+
+
 def test_crop_takes_every_offset_and_pads_with_black():
     image = 1 + jnp.arange(25.0).reshape(5, 5, 1)
     padded = np.pad(image[..., 0], 1)
@@ -71,6 +79,14 @@ def test_warps_with_no_freedom_change_nothing():
 def test_resized_crop_stays_inside_the_image():
     crops = jax.jit(jax.vmap(spatial.resized_crop(), (0, None)))(KEYS, jnp.full((12, 12, 1), 200.0))
     np.testing.assert_allclose(crops, 200.0, atol=0.01)
+
+
+def test_a_resized_crop_of_everything_shrinks_as_pillow_does(monkeypatch):
+    monkeypatch.setattr(jax.random, "uniform", lambda key, shape: jnp.array([1, 0.5, 0, 0]))
+    image = pictures(3)[1]
+    expected = Image.fromarray(image).resize((16, 16), Image.Resampling.BILINEAR)
+    shrunk = jax.jit(spatial.resized_crop(size=16))(KEYS[0], jnp.float32(image))
+    np.testing.assert_allclose(shrunk, expected, atol=1.01)
 
 
 @pytest.mark.parametrize(

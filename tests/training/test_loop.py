@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.helpers import SAMPLE_RUN, TINY, tiny_config, true_labels
 from ulda_jax import Config, UldaError, UldaWarning, evaluate, load_model, train
+from ulda_jax.clustering import nearest_neighbours
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.model import tree_digest
 from ulda_jax.runs import checkpoints
@@ -16,7 +17,7 @@ from ulda_jax.runs.metrics import read_metrics
 from ulda_jax.training import devices, scoring
 from ulda_jax.training.assembly import assemble
 from ulda_jax.training.feed import Feed, dispatches
-from ulda_jax.training.optimizer import schedule
+from ulda_jax.training.optimizer import optimizer, schedule
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +98,34 @@ def test_the_best_on_validation_is_chosen_and_survives_a_resume(finished, tmp_pa
     assert checkpoints.saved_steps(tmp_path / "checkpoints") == [16, 15]
 
 
+def test_neighbours_are_found_each_epoch_and_a_resume_keeps_them(finished, tmp_path):
+    changes = {"neighbours": 2, "optimizer": "muon", "view_size": 16, "save_seconds": 0}
+    config = dataclasses.replace(finished[0], epochs=3, val_episodes=0, **changes)
+    unbroken = list(train(config, tmp_path / "unbroken"))
+    steps = train(config, tmp_path / "broken")
+    rows = [next(steps) for _ in range(4)]
+    features = load_model(tmp_path / "broken", backbone=TINY).embed(
+        open_dataset(config.data).load("train", config.preprocessing).pixels
+    )
+    rows += [next(steps) for _ in range(2)]
+    steps.close()
+    saved = checkpoints.restore(tmp_path / "broken/checkpoints")["neighbours"]
+    np.testing.assert_array_equal(saved, nearest_neighbours(features, 2))
+    assert rows + list(train(config, tmp_path / "broken")) == unbroken
+    assert weights(tmp_path / "broken") == weights(tmp_path / "unbroken")
+
+
+def test_muon_gives_a_kernel_a_step_of_even_singular_values():
+    random = np.random.default_rng(0)
+    uneven = random.normal(size=(3, 3, 4, 8)) * np.geomspace(1, 20, 8)
+    gradients = {"kernel": np.float32(uneven), "bias": np.float32([-3, 0.1])}
+    muon = optimizer(Config(optimizer="muon", learning_rate=1.0))
+    step, _ = jax.jit(muon.update)(gradients, muon.init(gradients), gradients)
+    values = np.linalg.svd(np.reshape(step["kernel"], (36, 8)), compute_uv=False)
+    np.testing.assert_allclose(values, 0.2 * 36**0.5, rtol=0.35)
+    np.testing.assert_allclose(step["bias"][0], -step["bias"][1], rtol=1e-3)  # Adam's
+
+
 def test_a_resume_under_other_settings_names_them_and_changes_nothing(finished, copy, photos):
     before = weights(copy), read_metrics(copy), (copy / "run.json").read_text()
     with pytest.raises(UldaError, match="seed was 0 and is now 3; epochs was 2 and is now 5"):
@@ -144,6 +173,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_checkpoint(finis
         ({"query_augment": ("corp",)}, "Did you mean crop"),
         ({"head": "absent.module:head"}, "Cannot import the head"),
         ({"sampler": "clustered"}, "needs a cluster_model"),
+        ({"neighbours": 48}, "48 neighbours among 48 images"),
+        ({"rotation_classifier": "release"}, "needs backbone=conv4"),
         ({"epochs": -1}, "epochs must be 0 or more"),
     ],
 )

@@ -24,7 +24,8 @@ OPERATIONS: dict[str, Callable[[Array, Array, Array], Array]] = {
 }
 
 # Sub-policies of two (operation, probability, level) steps.
-POLICY = (
+_Step = tuple[str, float, int]
+POLICY: tuple[tuple[_Step, _Step], ...] = (
     (("posterize", 0.4, 8), ("rotate", 0.6, 9)),
     (("solarize", 0.6, 5), ("autocontrast", 0.6, 0)),
     (("equalize", 0.8, 0), ("equalize", 0.6, 0)),
@@ -53,20 +54,27 @@ POLICY = (
 )
 
 
-def autoaugment() -> Augment:
-    """Apply one sub-policy, drawn at random."""
+def autoaugment(release: bool = False) -> Augment:
+    """Apply one sub-policy, drawn at random.
+
+    ULDA's `release` lacks the last sub-policy, and only rotates anticlockwise.
+    """
+    policy, operations = POLICY, OPERATIONS
+    if release:
+        policy = POLICY[:-1]
+        operations = OPERATIONS | {"rotate": lambda x, level, _: spatial.rotate(x, 30 * level)}
 
     def augment(key: Array, image: Image) -> Image:
         choice_key, draw_key = jax.random.split(key)
-        choice = jax.random.randint(choice_key, (), 0, len(POLICY))
+        choice = jax.random.randint(choice_key, (), 0, len(policy))
         draws = jax.random.uniform(draw_key, (2, 2))
         for stage, (chance, side) in enumerate(draws):
-            names, probabilities, levels = zip(*(steps[stage] for steps in POLICY), strict=True)
+            names, probabilities, levels = zip(*(steps[stage] for steps in policy), strict=True)
             # Under vmap every branch runs, so offer only the operations that this stage uses.
             used = sorted(set(names))
             changed = jax.lax.switch(
                 jnp.array([used.index(name) for name in names])[choice],
-                [OPERATIONS[name] for name in used],
+                [operations[name] for name in used],
                 image,
                 jnp.array(levels)[choice] / 9,
                 jnp.where(side < 0.5, -1.0, 1.0),

@@ -1,10 +1,12 @@
 """Task-internal mixing (TIM): each image is blended with another of the same set."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ulda_jax.types import Images, Mix
+from ulda_jax.types import Images, Mix, StepMix
 
 
 def _draw(key: Array, images: Array, alpha: float) -> tuple[Array, Array]:
@@ -34,3 +36,25 @@ def tim_sub(alpha: float = 0.8) -> Mix:
         return (0.5 + weight) * images - (1 - weight) * partners
 
     return Mix(mix)
+
+
+def _blend_with_permutation(alpha: float, weight_of: Callable[[Array], Array]) -> Mix:
+    """As the authors' release mixes: by one λ and one permutation for the whole step."""
+
+    def mix(key: Array, images: Images) -> Images:
+        weight_key, partner_key = jax.random.split(key)
+        weight = weight_of(jax.random.beta(weight_key, alpha, alpha))
+        partners = images[jax.random.permutation(partner_key, len(images))]
+        return weight * images + (1 - weight) * partners
+
+    return StepMix(mix)
+
+
+def tim_add_release(alpha: float = 0.6) -> Mix:
+    """`λ·x + (1 − λ)·partner`, with λ in 0.5..1."""
+    return _blend_with_permutation(alpha, lambda b: jnp.maximum(b, 1 - b))
+
+
+def tim_sub_release(alpha: float = 0.8) -> Mix:
+    """`λ·x + (1 − λ)·partner`, with λ in 0.5..1.5: it subtracts only half of the time."""
+    return _blend_with_permutation(alpha, lambda b: 0.5 + b)

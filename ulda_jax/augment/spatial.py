@@ -67,18 +67,21 @@ def random_flip() -> Augment:
     return augment
 
 
-def resized_crop(min_area: float = 0.3) -> Augment:
-    """Enlarge a random part, of `min_area` to all of the image and an aspect of 3:4 to 4:3."""
+def resized_crop(min_area: float = 0.3, size: int = 0) -> Augment:
+    """Take a random part, of `min_area` to all of the image and an aspect of 3:4 to 4:3.
 
-    def augment(key: Array, image: Image) -> Image:
+    It is stretched to a square of `size`, or else to the image's own shape.
+    """
+
+    def augment(key: Array, image: Image) -> Array:
         draws = jax.random.uniform(key, (4,))
         area = min_area + (1 - min_area) * draws[0]
         aspect = (4 / 3) ** (2 * draws[1] - 1)
         share = jnp.minimum(jnp.sqrt(area * jnp.stack([aspect, 1 / aspect])), 1.0)
         corner = draws[2:] * (1 - share) * jnp.array(image.shape[:2])
-        return jax.image.scale_and_translate(
-            image, image.shape, (0, 1), 1 / share, -corner / share, "linear"
-        )
+        shape = (size, size, image.shape[2]) if size else image.shape
+        scale = jnp.array(shape[:2]) / (share * jnp.array(image.shape[:2]))
+        return jax.image.scale_and_translate(image, shape, (0, 1), scale, -corner * scale, "linear")
 
     return augment
 

@@ -9,7 +9,7 @@ from ulda_jax.backbones.base import EPSILON, MOMENTUM, Backbone
 from ulda_jax.backbones.cpu_kernels import pooled_convolution
 from ulda_jax.errors import UldaError
 
-_WIDTH = 64
+WIDTH = 64
 
 
 class Conv4(Backbone):
@@ -39,7 +39,7 @@ class Conv4(Backbone):
         else:
             x = images
             for block in range(4):
-                x = self.norm(f"bn{block}", train)(self.conv(f"conv{block}", _WIDTH, 3)(x))
+                x = self.norm(f"bn{block}", train)(self.conv(f"conv{block}", WIDTH, 3)(x))
                 x = nn.max_pool(self._activate(x), window_shape=(2, 2), strides=(2, 2))
         return x.reshape(x.shape[0], -1).astype(jnp.float32)
 

@@ -43,4 +43,4 @@ def assemble(
         sampler=parts.sampler(config, pool, cluster_features),
     )
     init = jax.jit(learner.init, static_argnums=1)
-    return name, learner, jax.device_get(init(config.seed, config.preprocessing.shape, variables))
+    return name, learner, jax.device_get(init(config.seed, config.view_shape, variables))

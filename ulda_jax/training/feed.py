@@ -28,13 +28,18 @@ def dispatches(config: Config, start: int) -> Iterator[np.ndarray]:
 
 
 class Feed:
-    """Both ways draw the same episodes. Several hosts always stream, each its own images only."""
+    """Both ways draw the same episodes.
+
+    Several hosts always stream, each its own images only. So does a run with neighbours: its
+    sampler changes every epoch, and would otherwise have the step compiled again.
+    """
 
     def __init__(self, config: Config, sampler: Sampler, pixels: DiskArray) -> None:
         self._episodes = devices.local_episodes(config.episodes_per_step)
         self._pixels = pixels
         self._seed = config.seed
-        streams = jax.process_count() > 1 or pixels.nbytes > config.stream_above_gb * 1e9
+        large = pixels.nbytes > config.stream_above_gb * 1e9
+        streams = large or jax.process_count() > 1 or config.neighbours
         self.pool = None if streams else devices.replicated(pixels.mapped())
 
         def draw(seed: Array, step: Array, episodes: Array) -> Array:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +12,10 @@ import jax
 import numpy as np
 
 from ulda_jax import parts
+from ulda_jax.clustering import nearest_neighbours
 from ulda_jax.config import Config
 from ulda_jax.data.datasets import open_dataset
+from ulda_jax.episodes import with_neighbours
 from ulda_jax.errors import UldaError
 from ulda_jax.evaluation import Result
 from ulda_jax.files import PathLike, write_json
@@ -25,7 +28,7 @@ from ulda_jax.training.assembly import assemble
 from ulda_jax.training.feed import Feed, dispatches
 from ulda_jax.training.optimizer import schedule
 from ulda_jax.training.scoring import Scoring
-from ulda_jax.training.step import State
+from ulda_jax.training.step import Shard, State
 from ulda_jax.types import Tree
 
 
@@ -42,6 +45,7 @@ class Snapshot(NamedTuple):
 
     state: State
     chosen: Tree  # the best variables on validation, or else the latest
+    neighbours: np.ndarray | None  # each image's nearest, as found when this epoch began
     step: int = 0
     chosen_step: int = 0
     best_accuracy: float = -1.0
@@ -72,11 +76,11 @@ class Run:
             self.scoring = Scoring(config, dataset, self.pool, progress)
         self._backbone_name, self._learner, state = assemble(config, self.pool, progress)
         self._untrained = state.variables
-        self.snapshot = Snapshot(state, state.variables)
+        self.snapshot = Snapshot(state, state.variables, self._alone())
         if self._writes:
             if saved := checkpoints.restore(workdir / folder.CHECKPOINTS):
                 filled = checkpoints.fill(self.snapshot, saved)
-                self.snapshot = Snapshot(*filled[:2], *(number.item() for number in filled[2:]))
+                self.snapshot = Snapshot(*filled[:3], *(number.item() for number in filled[3:]))
             folder.write_record(
                 workdir, folder.Record(config, self._backbone_name, self.pool.digest)
             )
@@ -89,16 +93,15 @@ class Run:
     def steps(self, asked_to_stop: Callable[[], bool] = lambda: False) -> Iterator[Metrics]:
         """Train to the end, or until any host is asked to stop, and save."""
         config = self.config
-        feed = Feed(config, self._learner.sampler, self.pool.pixels)
         dispatch = devices.sharded(self._learner.dispatch)
         state = devices.replicated(self.snapshot.state)
         rates = np.asarray(jax.jit(jax.vmap(schedule(config)))(np.arange(config.total_steps)))
         running: list[tuple[np.ndarray, Tree]] = []
         previous_stop = False
         last_save = time.monotonic()
-        for steps, shard in feed.shards(dispatches(config, self.snapshot.step)):
+        for pool, steps, shard in self._shards():
             shard = shard._replace(stop=shard.stop + asked_to_stop())
-            state, metrics, stop = dispatch(state, np.int32(config.seed), steps, feed.pool, shard)
+            state, metrics, stop = dispatch(state, np.int32(config.seed), steps, pool, shard)
             running.append((steps, metrics))
             # Hosts must stop at the same step, so they go by what the previous dispatch agreed.
             stopping = asked_to_stop() if jax.process_count() == 1 else bool(previous_stop)
@@ -122,6 +125,26 @@ class Run:
             yield from batch
             if stopping:
                 return
+
+    def _alone(self) -> np.ndarray | None:
+        """Neighbours for the first epoch, in which each image has only itself."""
+        count, images = self.config.neighbours, len(self.pool.pixels)
+        if count >= images:
+            raise UldaError(f"Cannot find {count} neighbours among {images} images.")
+        return np.arange(images, dtype=np.int32)[:, None].repeat(count + 1, 1) if count else None
+
+    def _shards(self) -> Iterator[tuple[Tree, np.ndarray, Shard]]:
+        """For each dispatch: the pool unless it streams, the steps, and the devices' shards."""
+        config, sampler = self.config, self._learner.sampler
+        # With neighbours each epoch has a feed of its own, which must not read into the next.
+        span = config.steps_per_epoch if config.neighbours else config.total_steps
+        for _, groups in groupby(dispatches(config, self.step), lambda steps: steps[0] // span):
+            if config.neighbours:
+                neighbours = devices.from_first_host(self.snapshot.neighbours)
+                examples = config.shots + config.queries
+                sampler = with_neighbours(self._learner.sampler, neighbours, examples)
+            feed = Feed(config, sampler, self.pool.pixels)
+            yield from ((feed.pool, *pair) for pair in feed.shards(groups))
 
     def _rows(self, steps: np.ndarray, metrics: Tree, rates: np.ndarray) -> list[Metrics]:
         metrics = jax.device_get(metrics)
@@ -147,9 +170,11 @@ class Run:
         state, step = jax.tree.map(np.array, state), int(metrics["step"])
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise self._diverged("The loss has made the weights not finite", step)
-        now = self.snapshot._replace(
-            state=state, step=step, seconds=self.snapshot.seconds + seconds
-        )
+        now, started = self.snapshot._replace(state=state, step=step), time.monotonic()
+        if epoch_ends and self.config.neighbours and step < self.config.total_steps:
+            features = self._model(state.variables).embed(self.pool.pixels)
+            now = now._replace(neighbours=nearest_neighbours(features, self.config.neighbours))
+        now = now._replace(seconds=now.seconds + seconds + time.monotonic() - started)
         if epoch_ends:
             metrics |= self.scoring.after_epoch(self._model(state.variables))
         accuracy = metrics.get("val_accuracy", -1.0)

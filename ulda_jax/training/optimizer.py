@@ -1,9 +1,11 @@
 """The optimiser and its schedule."""
 
+import jax
 import jax.numpy as jnp
 import optax
 
 from ulda_jax.config import Config
+from ulda_jax.types import Tree
 
 # The paper's decay, after epochs 20, 40 and 50 of 60. The factors are of the initial rate.
 _BOUNDARIES = (20 / 60, 40 / 60, 50 / 60)
@@ -20,9 +22,26 @@ def schedule(config: Config) -> optax.Schedule:
     return lambda step: rate * jnp.array(_FACTORS)[jnp.sum(step >= jnp.array(boundaries))]
 
 
+def _kernels_as_matrices(params: Tree) -> Tree:
+    """For Muon, a kernel maps all of its other axes to the last. Adam takes the rest."""
+
+    def axes(leaf: Tree) -> optax.contrib.MuonDimensionNumbers | None:
+        last = leaf.ndim - 1
+        return optax.contrib.MuonDimensionNumbers(tuple(range(last)), last) if last > 0 else None
+
+    return jax.tree.map(axes, params)
+
+
 def optimizer(config: Config) -> optax.GradientTransformation:
     if config.optimizer == "sgd":
         descend = optax.sgd(schedule(config), momentum=0.9, nesterov=True)
+    elif config.optimizer == "muon":
+        descend = optax.contrib.muon(
+            schedule(config),
+            beta=0.9,
+            muon_weight_dimension_numbers=_kernels_as_matrices,
+            consistent_rms=0.2,  # steps of Adam's usual size, so that one rate serves both
+        )
     else:
         descend = optax.adam(schedule(config))
     return optax.chain(optax.add_decayed_weights(config.weight_decay), descend)

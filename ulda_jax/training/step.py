@@ -11,6 +11,8 @@ from ulda_jax.backbones.base import Backbone
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.types import DEVICE_AXIS, Episode, Objective, Sampler, Tree, Views
 
+_UNUSED_NUMBER = 2**31 - 1  # no step or episode has it, so its keys are free for other uses
+
 
 class State(NamedTuple):
     params: Tree  # {"backbone": ..., "objective": ...}
@@ -47,8 +49,9 @@ class Learner(NamedTuple):
     optimizer: optax.GradientTransformation
 
     def init(self, seed: Tree, image_shape: tuple[int, ...], variables: Tree = None) -> State:
-        # No step has this number, so these keys are no episode's.
-        backbone_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed), 2**31 - 1))
+        backbone_key, key = jax.random.split(
+            jax.random.fold_in(jax.random.key(seed), _UNUSED_NUMBER)
+        )
         image = jnp.zeros((1, *image_shape))
         features, fresh = self.backbone.init_with_output(backbone_key, image)
         variables = variables or fresh
@@ -63,7 +66,8 @@ class Learner(NamedTuple):
         sampler_keys, view_keys = episode_keys(seed, step, numbers)
         if images is None:
             images = pool[jax.vmap(self.sampler)(sampler_keys)]
-        return jax.vmap(self.views)(view_keys, images)
+        step_key = episode_keys(seed, step, jnp.array([_UNUSED_NUMBER]))[0][0]
+        return jax.vmap(self.views, (0, 0, None))(view_keys, images, step_key)
 
     def update(self, state: State, episodes: Episode, key: Array) -> tuple[State, Tree]:
         backbone_key, objective_key = jax.random.split(key)

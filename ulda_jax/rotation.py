@@ -1,0 +1,49 @@
+"""Classifiers that tell, from a query's features, by how many right angles it was turned."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ulda_jax.backbones.base import EPSILON
+from ulda_jax.types import DEVICE_AXIS, Tree
+
+
+class RotationClassifier(NamedTuple):
+    """`init(key, feature_size)` gives parameters for `logits(params, features[..., D], key)`."""
+
+    init: Callable[[Array, int], Tree]
+    logits: Callable[[Tree, Array, Array], Array]
+
+
+def _init(key: Array, size: int) -> Tree:
+    kernel = jax.random.uniform(key, (size, 4), minval=-(size**-0.5), maxval=size**-0.5)
+    return {"rotation_kernel": kernel, "rotation_bias": jnp.zeros(4)}
+
+
+def _logits(params: Tree, features: Array, key: Array) -> Array:
+    return features @ params["rotation_kernel"] + params["rotation_bias"]
+
+
+LINEAR = RotationClassifier(_init, _logits)
+
+
+def pooled(channels: int, dropout: float = 0.5) -> RotationClassifier:
+    """The authors' release: the mean over places, batch norm, LeakyReLU, dropout, then linear."""
+
+    def init(key: Array, feature_size: int) -> Tree:
+        norm = {"rotation_gain": jnp.ones(channels), "rotation_shift": jnp.zeros(channels)}
+        return _init(key, channels) | norm
+
+    def logits(params: Tree, features: Array, key: Array) -> Array:
+        x = features.reshape(*features.shape[:-1], -1, channels).mean(axis=-2)
+        x -= jax.lax.pmean(x.reshape(-1, channels).mean(axis=0), DEVICE_AXIS)
+        variance = jax.lax.pmean(jnp.square(x).reshape(-1, channels).mean(axis=0), DEVICE_AXIS)
+        x = x * jax.lax.rsqrt(variance + EPSILON) * params["rotation_gain"]
+        x = jax.nn.leaky_relu(x + params["rotation_shift"], 0.2)
+        kept = jax.random.bernoulli(key, 1 - dropout, x.shape)
+        return _logits(params, x * kept / (1 - dropout), key)
+
+    return RotationClassifier(init, logits)
