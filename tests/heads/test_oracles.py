@@ -48,6 +48,18 @@ def test_svm_matches_scikit_learn(shape):
     np.testing.assert_allclose(jax.jit(convex.svm())(support, targets, query), expected, atol=0.01)
 
 
+def test_svm_converges_on_features_that_mostly_point_one_way():
+    """As a network trained with this head gives: few dimensions, far from the origin."""
+    support, targets, query = episode(20, 5, 12)
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(64, 12)))[0].T
+    support, query = (np.float32(2.3 + x @ basis) for x in (support, query))
+    oracle = LinearSVC(
+        C=0.1, multi_class="crammer_singer", fit_intercept=False, tol=1e-6, max_iter=10**6
+    )
+    expected = oracle.fit(support, targets.argmax(axis=1)).decision_function(query)
+    np.testing.assert_allclose(jax.jit(convex.svm())(support, targets, query), expected, atol=0.02)
+
+
 def test_ridge_matches_scikit_learn():
     support, targets, query = episode()
     expected = Ridge(50, fit_intercept=False).fit(support, targets).predict(query)

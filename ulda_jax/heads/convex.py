@@ -1,5 +1,8 @@
 """MetaOptNet's heads: linear classifiers solved in the dual, and differentiable."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -8,6 +11,16 @@ from ulda_jax.geometry.vectors import matmul
 from ulda_jax.types import Head, Logits, Query, Support, Targets
 
 Weights = Float[Array, "features ways"]
+
+_TOLERANCE = 0.05  # in logits, whose margin is 1
+_MOST_ITERATIONS = 5000
+
+
+class _Iterate(NamedTuple):
+    dual: Array
+    excess: Array
+    error: Array  # ADMM's two residuals, as they would show in the support's logits
+    count: Array
 
 
 def _linear_score(weights: Weights, features: Query) -> Logits:
@@ -42,35 +55,45 @@ def _onto_simplex(rows: Array, total: Array) -> Array:
     return jnp.where(active, rows - shift, 0.0)
 
 
-def svm(cost: float = 0.1, iterations: int = 100) -> Head:
+def _admm_iteration(gram: Array, targets: Array, cost: float) -> Callable[[_Iterate], _Iterate]:
+    present = targets.sum(axis=1, keepdims=True)
+    # ADMM's step follows the features' spread. The floor keeps the inverse sound when it is zero.
+    length = jnp.trace(gram) / present.sum()
+    spread = length - gram.sum() / present.sum() ** 2
+    step = jax.lax.stop_gradient(2 * spread + 1e-3 * length + 1e-6)
+    inverse = jnp.linalg.inv(gram + step * jnp.eye(len(gram)))
+    ceiling = cost * targets
+
+    def iterate(last: _Iterate) -> _Iterate:
+        free = matmul(inverse, targets + step * (last.dual - last.excess))
+        wanted = 1.6 * free - 0.6 * last.dual + last.excess  # over-relaxation
+        dual = ceiling - _onto_simplex(ceiling - wanted, cost * present)
+        error = jnp.abs(matmul(gram, dual - free)).max() + step * jnp.abs(dual - last.dual).max()
+        return _Iterate(dual, wanted - dual, error, last.count + 1)
+
+    return iterate
+
+
+def svm(cost: float = 0.1, iterations: int = 60) -> Head:
     """The Crammer–Singer multi-class SVM, with no intercept.
 
     The dual minimises `tr(AᵀKA) / 2 − ⟨A, Y⟩` over `A ≤ cost·Y` with rows that sum to zero. ADMM
     solves it with one support×support inverse, where a general QP solver factors a matrix `ways`
-    times as wide at every iteration. Gradients run through the iterations, so they exist even when
+    times as wide at every iteration. Features with a large common part can take thousands, so it
+    runs until the logits settle. Gradients run through `iterations` more, so they exist even when
     duplicate features leave the dual solution ambiguous.
     """
 
     def fit(features: Support, targets: Targets) -> Weights:
         features = _without_padding(features, targets)
-        present = targets.sum(axis=1, keepdims=True)
-        gram = matmul(features, features.T)
-        # ADMM's step is the features' spread. The floor keeps the inverse sound when it is zero.
-        length = jnp.trace(gram) / present.sum()
-        spread = length - gram.sum() / present.sum() ** 2
-        step = jax.lax.stop_gradient(0.5 * spread + 1e-3 * length + 1e-6)
-        inverse = jnp.linalg.inv(gram + step * jnp.eye(len(gram)))
-        ceiling = cost * targets
-
-        def iterate(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            feasible, excess = state
-            free = matmul(inverse, targets + step * (feasible - excess))
-            wanted = 1.6 * free - 0.6 * feasible + excess  # over-relaxation
-            feasible = ceiling - _onto_simplex(ceiling - wanted, cost * present)
-            return (feasible, wanted - feasible), None
-
-        zeros = jnp.zeros_like(targets)
-        (dual, _), _ = jax.lax.scan(iterate, (zeros, zeros), length=iterations)
-        return matmul(features.T, dual)
+        gram, zeros = matmul(features, features.T), jnp.zeros_like(targets)
+        settled = jax.lax.while_loop(
+            lambda last: (last.error > _TOLERANCE) & (last.count < _MOST_ITERATIONS),
+            _admm_iteration(*jax.lax.stop_gradient((gram, targets)), cost),
+            _Iterate(zeros, zeros, jnp.array(jnp.inf, gram.dtype), jnp.int32(0)),
+        )
+        iterate = _admm_iteration(gram, targets, cost)
+        final = jax.lax.fori_loop(0, iterations, lambda _, last: iterate(last), settled)
+        return matmul(features.T, final.dual)
 
     return Head(fit, _linear_score)
