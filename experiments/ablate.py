@@ -24,6 +24,7 @@ STUDIES = {
     "alpha": (training.alpha, 3),
     "backbones": (training.backbones, 1),
     "baselines": (training.baselines, 1),
+    "ingredients": (training.ingredients, 3),
     "heads": (frozen.heads, 1),
     "labelling": (frozen.labelling, 10),
     "predict": (frozen.predict, 10),

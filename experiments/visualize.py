@@ -5,6 +5,7 @@ python -m experiments.visualize --figure=episode --flagfile=mini.flags
 operators  each augmentation on a few images of the recipe's data (Figure 3)
 episode    one training episode of the recipe, as the network sees it
 curves     training against held-out accuracy for --runs (Figure 4)
+progress   validation accuracy against images seen, for --runs
 shift      accuracy against shift, from the augmentation study in --runs (Figure 6)
 tsne       support and query views in the features of --model (Figure 7)
 """
@@ -32,13 +33,14 @@ from ulda_jax.data.datasets import open_dataset
 from ulda_jax.episodes import pretext_sampler
 from ulda_jax.errors import UldaError
 from ulda_jax.loading import load_model
-from ulda_jax.runs.metrics import read_metrics
+from ulda_jax.runs.folder import read_record
+from ulda_jax.runs.metrics import Metrics, read_metrics
 from ulda_jax.training.assembly import assemble
 
 
 def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "figure", None, f"One of {', '.join(FIGURES)}.")
-    options.define(values, "runs", (), "Run folders for curves, or a study's folder for shift.")
+    options.define(values, "runs", (), "Run folders, or a study's folder for shift.")
     options.define(values, "model", "", "The model whose features tsne shows.")
     options.define(values, "output", "", "A .png, .pdf or .svg file. Default: FIGURE.png.")
     options.define_config(values)
@@ -68,13 +70,28 @@ def _episode(values: flags.FlagValues, config: Config) -> Figure:
     return galleries.episode(jax.jit(learner.views)(views_key, images, step_key))
 
 
-def _curves(values: flags.FlagValues, config: Config) -> Figure:
+def _metrics(values: flags.FlagValues) -> dict[str, list[Metrics]]:
     runs = {run: read_metrics(Path(run).expanduser()) for run in values.runs}
     if empty := [run for run, rows in runs.items() if not rows]:
         raise UldaError(f"{empty[0]} has no metrics: it is not a run folder, or took no step.")
     if not runs:
         raise UldaError("Give the run folders as --runs=A,B.")
-    return plots.curves(runs)
+    return runs
+
+
+def _curves(values: flags.FlagValues, config: Config) -> Figure:
+    return plots.curves(_metrics(values))
+
+
+def _progress(values: flags.FlagValues, config: Config) -> Figure:
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for run, rows in _metrics(values).items():
+        stored = read_record(Path(run).expanduser()).config
+        points = [(row["step"], row["val_accuracy"]) for row in rows if "val_accuracy" in row]
+        if not points:
+            raise UldaError(f"{run} has no accuracy on validation classes to draw.")
+        groups.setdefault(stored.data, {})[run] = np.array(points) * [stored.images_per_step, 1]
+    return plots.against_images(groups)
 
 
 def _shift(values: flags.FlagValues, config: Config) -> Figure:
@@ -108,6 +125,7 @@ FIGURES = {
     "operators": _operators,
     "episode": _episode,
     "curves": _curves,
+    "progress": _progress,
     "shift": _shift,
     "tsne": _tsne,
 }

@@ -75,6 +75,23 @@ def backbones(study: Study) -> None:
     report(study, _train(study, variants))
 
 
+def ingredients(study: Study) -> None:
+    """One of our recipes, and the same with each ingredient in turn put back to the paper's way."""
+    changes: dict[str, dict[str, Any]] = {
+        "no_many_way": {"objective": "episodic"},
+        "no_cosine_head": {"head": "prototypes", "initial_scale": 1.0},
+        "no_new_operators": {"support_augment": ("aa",), "query_augment": ("ta",)},
+        "no_neighbours": {"neighbours": 0},
+        "no_muon": {"optimizer": "adam", "learning_rate": 0.003},
+        "no_cosine_decay": {"schedule": "stepped"},
+        "no_small_views": {"view_size": 0},
+    }
+    whole = study.config()
+    variants = {"whole": Variant({})}
+    variants |= {name: Variant(x) for name, x in changes.items() if study.config(**x) != whole}
+    report(study, _train(study, variants))
+
+
 def baselines(study: Study) -> None:
     """Tables 2 to 4. --model is the embedding that CACTUs clusters and the frozen rows use."""
 

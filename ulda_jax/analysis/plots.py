@@ -57,6 +57,19 @@ def curves(runs: Mapping[str, Sequence[Metrics]]) -> Figure:
     return figure
 
 
+def against_images(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
+    """A panel for each data set, with a line for each run's rows of (images seen, accuracy)."""
+    figure, axes = panels(len(groups))
+    for panel, (data, runs) in zip(axes, groups.items(), strict=True):
+        for run, points in runs.items():
+            panel.semilogx(*points.T, "o-", markersize=4, label=literal(run))
+        panel.set(
+            title=literal(data), xlabel="Images seen", ylabel="1-shot accuracy on validation (%)"
+        )
+        panel.legend(fontsize="small")
+    return figure
+
+
 def intervals(names: Sequence[str], measures: Mapping[str, np.ndarray]) -> Figure:
     """A panel for each measure, whose rows are each name's mean and the half-width around it."""
     figure, axes = panels(len(measures), 4.2, 1.3 + 0.32 * len(names))
