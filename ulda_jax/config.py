@@ -44,6 +44,10 @@ class Config:
         0, "The side of training views. Default: image_size.", least=0, most=1024
     )
     crop_padding: int = _setting(8, "Pixels of padding for crop and ta.", least=0)
+    min_crop_area: float = _setting(
+        0.3, "The least share of an image that resized_crop takes.", least=0.001, most=1
+    )
+    max_crop_area: float = _setting(1.0, "The greatest share.", least=0.001, most=1)
     tim_add_alpha: float = _setting(0.6, "α of tim_add's Beta distribution.", least=0.01)
     tim_sub_alpha: float = _setting(0.8, "α of tim_sub's Beta distribution.", least=0.01)
 
@@ -104,6 +108,11 @@ class Config:
             if "least" in rules and not rules["least"] <= value <= rules.get("most", math.inf):
                 limit = f"to {rules['most']}" if "most" in rules else "or more"
                 raise UldaError(f"{field.name} must be {rules['least']} {limit}, not {value}.")
+        if self.min_crop_area > self.max_crop_area:
+            raise UldaError(
+                f"min_crop_area ({self.min_crop_area}) is above max_crop_area "
+                f"({self.max_crop_area})."
+            )
 
     @property
     def preprocessing(self) -> Preprocessing:

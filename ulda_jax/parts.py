@@ -56,6 +56,7 @@ QUARTER_TURNS = "r"
 
 def operators(config: Config) -> Factories:
     crop = partial(spatial.random_crop, config.crop_padding)
+    areas = config.min_crop_area, config.max_crop_area
     return {
         "ta": lambda: chain(crop(), colour.jitter()),
         "aa": autoaugment,
@@ -66,7 +67,7 @@ def operators(config: Config) -> Factories:
         "jitter": colour.jitter,
         "grey": colour.random_grey,
         "flip": spatial.random_flip,
-        "resized_crop": partial(spatial.resized_crop, size=config.view_size),
+        "resized_crop": partial(spatial.resized_crop, *areas, config.view_size),
         "warp": spatial.random_warp,
         "stroke": spatial.random_stroke,
         "drop_pixels": colour.drop_pixels,

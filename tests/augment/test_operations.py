@@ -81,6 +81,15 @@ def test_resized_crop_stays_inside_the_image():
     np.testing.assert_allclose(crops, 200.0, atol=0.01)
 
 
+def test_resized_crops_cover_the_range_of_areas():
+    ramps = jnp.float32(np.indices((64, 64)).transpose(1, 2, 0))  # each pixel holds its place
+    crop = parts.operators(Config(min_crop_area=0.1, max_crop_area=0.4))["resized_crop"]()
+    crops = np.asarray(jax.jit(jax.vmap(crop, (0, None)))(KEYS, ramps))
+    areas = ((crops[:, 48, 48] - crops[:, 16, 16]) / 32).prod(axis=1)
+    assert 0.099 < areas.min() < 0.13
+    assert 0.37 < areas.max() < 0.401
+
+
 def test_a_resized_crop_of_everything_shrinks_as_pillow_does(monkeypatch):
     monkeypatch.setattr(jax.random, "uniform", lambda key, shape: jnp.array([1, 0.5, 0, 0]))
     image = pictures(3)[1]

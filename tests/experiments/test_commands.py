@@ -26,6 +26,7 @@ from tests.helpers import (
     true_labels,
     write_labels,
 )
+from ulda_jax.runs.folder import read_record
 
 MODEL = f"--model={SAMPLE_RUN}"
 
@@ -119,6 +120,18 @@ def test_figures(photos, figure):
     )
     assert visualize.command([MODEL, *flags]) == 0
     assert np.asarray(Image.open(f"{figure}.png").convert("L")).std() > 10
+
+
+def test_progress_is_drawn_against_the_images_seen(photos, monkeypatch, capsys):
+    assert visualize.command(["--figure=progress", f"--runs={SAMPLE_RUN}"]) != 0
+    assert "no accuracy on validation" in capsys.readouterr().err
+    shutil.copytree(SAMPLE_RUN, "scored")
+    Path("scored/metrics.jsonl").write_text('{"step": 1}\n{"step": 2, "val_accuracy": 61.5}\n')
+    figures = []
+    monkeypatch.setattr(visualize.plots, "save", lambda figure, _: figures.append(figure))
+    assert visualize.command(["--figure=progress", "--runs=scored"]) == 0
+    images = 2 * read_record(SAMPLE_RUN).config.images_per_step
+    assert figures[0].axes[0].lines[0].get_xydata().tolist() == [[images, 61.5]]
 
 
 def test_the_benchmark_reports_its_figures(photos):

@@ -175,6 +175,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_checkpoint(finis
         ({"sampler": "clustered"}, "needs a cluster_model"),
         ({"neighbours": 48}, "48 neighbours among 48 images"),
         ({"rotation_classifier": "release"}, "needs backbone=conv4"),
+        ({"min_crop_area": 0.6, "max_crop_area": 0.5}, "min_crop_area .* is above"),
         ({"epochs": -1}, "epochs must be 0 or more"),
     ],
 )

@@ -67,15 +67,15 @@ def random_flip() -> Augment:
     return augment
 
 
-def resized_crop(min_area: float = 0.3, size: int = 0) -> Augment:
-    """Take a random part, of `min_area` to all of the image and an aspect of 3:4 to 4:3.
+def resized_crop(min_area: float = 0.3, max_area: float = 1.0, size: int = 0) -> Augment:
+    """Take a random part, of `min_area` to `max_area` of the image and an aspect of 3:4 to 4:3.
 
     It is stretched to a square of `size`, or else to the image's own shape.
     """
 
     def augment(key: Array, image: Image) -> Array:
         draws = jax.random.uniform(key, (4,))
-        area = min_area + (1 - min_area) * draws[0]
+        area = min_area + (max_area - min_area) * draws[0]
         aspect = (4 / 3) ** (2 * draws[1] - 1)
         share = jnp.minimum(jnp.sqrt(area * jnp.stack([aspect, 1 / aspect])), 1.0)
         corner = draws[2:] * (1 - share) * jnp.array(image.shape[:2])
