@@ -41,6 +41,7 @@ BACKBONES: Factories = {
 HEADS: Factories = {
     "prototypes": prototypes.prototypes,
     "cosine": prototypes.cosine,
+    "normalised": prototypes.normalised,
     "svm": convex.svm,
     "ridge": convex.ridge,
     "poincare": curved.poincare,
@@ -65,6 +66,7 @@ def operators(config: Config) -> Factories:
         "tim_sub": partial(mixing.tim_sub, config.tim_sub_alpha),
         "crop": crop,
         "jitter": colour.jitter,
+        "hue": colour.random_hue,
         "grey": colour.random_grey,
         "flip": spatial.random_flip,
         "resized_crop": partial(spatial.resized_crop, *areas, config.view_size),

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
+from scipy.spatial.transform import Rotation
 
 from experiments.timing import pillow_episodes
 from ulda_jax import Config, parts
@@ -98,8 +99,15 @@ def test_a_resized_crop_of_everything_shrinks_as_pillow_does(monkeypatch):
     np.testing.assert_allclose(shrunk, expected, atol=1.01)
 
 
+def test_hue_turns_colours_about_the_axis_of_greys():
+    image, turn = np.float32(pictures(3)[1]), jax.jit(colour.turn_hue)
+    rotation = Rotation.from_rotvec(0.2 * np.pi * np.ones(3) / 3**0.5).as_matrix()
+    np.testing.assert_allclose(turn(image, 0.1), np.clip(image @ rotation.T, 0, 255), atol=1e-3)
+    np.testing.assert_allclose(turn(image[..., :1], 0.1), image[..., :1])
+
+
 @pytest.mark.parametrize(
-    "name", ["ta", "aa", "grey", "flip", "resized_crop", "warp", "stroke", "drop_pixels"]
+    "name", ["ta", "aa", "hue", "grey", "flip", "resized_crop", "warp", "stroke", "drop_pixels"]
 )
 def test_random_operator_keeps_shape_and_range_and_follows_its_key(name):
     augment, image = parts.operators(Config())[name](), jnp.float32(pictures(3)[0])

@@ -38,6 +38,15 @@ def test_cosine():
     )
 
 
+def test_normalised_is_the_cosine_times_the_length_of_the_query():
+    support, targets, query = episode()
+    cosines = 1 - cdist(query, support.reshape(5, 3, -1).mean(axis=1), "cosine")
+    expected = cosines * np.linalg.norm(query, axis=1, keepdims=True)
+    np.testing.assert_allclose(
+        jax.jit(prototypes.normalised())(support, targets, query), expected, atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("shape", [(5, 1, 64), (20, 5, 64), (5, 50, 64), (5, 50, 1600)])
 def test_svm_matches_scikit_learn(shape):
     support, targets, query = episode(*shape)

@@ -61,6 +61,14 @@ def color(image: Image, factor: ArrayLike) -> Image:
     return _blend(_luma(image), image, factor)
 
 
+def turn_hue(image: Image, turns: ArrayLike) -> Image:
+    """Turn colours about the axis of greys. A third of a turn takes red to green."""
+    level = image.mean(axis=-1, keepdims=True)
+    across = (jnp.roll(image, 1, axis=-1) - jnp.roll(image, -1, axis=-1)) / 3**0.5
+    angle = 2 * jnp.pi * turns
+    return jnp.clip(level + jnp.cos(angle) * (image - level) + jnp.sin(angle) * across, 0.0, 255.0)
+
+
 def sharpness(image: Image, factor: ArrayLike) -> Image:
     rows = image[:-2] + image[1:-1] + image[2:]
     box = rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
@@ -74,6 +82,13 @@ def jitter(strength: float = 0.4) -> Augment:
     def augment(key: Array, image: Image) -> Image:
         factors = jax.random.uniform(key, (3,), minval=1 - strength, maxval=1 + strength)
         return color(contrast(brightness(image, factors[0]), factors[1]), factors[2])
+
+    return augment
+
+
+def random_hue(turns: float = 0.1) -> Augment:
+    def augment(key: Array, image: Image) -> Image:
+        return turn_hue(image, jax.random.uniform(key, minval=-turns, maxval=turns))
 
     return augment
 

@@ -20,7 +20,7 @@ class _Iterate(NamedTuple):
     dual: Array
     excess: Array
     error: Array  # ADMM's two residuals, as they would show in the support's logits
-    count: Array
+    number: Array
 
 
 def _linear_score(weights: Weights, features: Query) -> Logits:
@@ -69,7 +69,7 @@ def _admm_iteration(gram: Array, targets: Array, cost: float) -> Callable[[_Iter
         wanted = 1.6 * free - 0.6 * last.dual + last.excess  # over-relaxation
         dual = ceiling - _onto_simplex(ceiling - wanted, cost * present)
         error = jnp.abs(matmul(gram, dual - free)).max() + step * jnp.abs(dual - last.dual).max()
-        return _Iterate(dual, wanted - dual, error, last.count + 1)
+        return _Iterate(dual, wanted - dual, error, last.number + 1)
 
     return iterate
 
@@ -88,7 +88,7 @@ def svm(cost: float = 0.1, iterations: int = 60) -> Head:
         features = _without_padding(features, targets)
         gram, zeros = matmul(features, features.T), jnp.zeros_like(targets)
         settled = jax.lax.while_loop(
-            lambda last: (last.error > _TOLERANCE) & (last.count < _MOST_ITERATIONS),
+            lambda last: (last.error > _TOLERANCE) & (last.number < _MOST_ITERATIONS),
             _admm_iteration(*jax.lax.stop_gradient((gram, targets)), cost),
             _Iterate(zeros, zeros, jnp.array(jnp.inf, gram.dtype), jnp.int32(0)),
         )

@@ -37,3 +37,15 @@ def cosine() -> Head:
         return matmul(unit(features), directions.T)
 
     return Head(fit, score)
+
+
+def normalised() -> Head:
+    """The cosine with the class mean, times the query's length, which acts as its confidence."""
+
+    def fit(features: Support, targets: Targets) -> Prototypes:
+        return unit(class_means(features, targets))
+
+    def score(directions: Prototypes, features: Query) -> Logits:
+        return matmul(features, directions.T)
+
+    return Head(fit, score)
