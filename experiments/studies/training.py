@@ -76,10 +76,11 @@ def backbones(study: Study) -> None:
 
 
 def ingredients(study: Study) -> None:
-    """One of our recipes, and the same with each ingredient in turn put back to the paper's way."""
+    """One of our recipes, and the same with each ingredient in turn left out or replaced."""
     changes: dict[str, dict[str, Any]] = {
         "no_many_way": {"objective": "episodic"},
-        "no_cosine_head": {"head": "prototypes", "initial_scale": 1.0},
+        "euclidean_head": {"head": "prototypes", "initial_scale": 1.0},
+        "cosine_head": {"head": "cosine", "initial_scale": 10.0},
         "no_new_operators": {"support_augment": ("aa",), "query_augment": ("ta",)},
         "no_neighbours": {"neighbours": 0},
         "no_muon": {"optimizer": "adam", "learning_rate": 0.003},
