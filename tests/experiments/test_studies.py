@@ -43,7 +43,7 @@ def test_a_study_scores_validation_classes_measures_shift_and_resumes(study, tmp
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("augmentation", 9), ("composite", 6), ("alpha", 4), ("backbones", 5), ("ingredients", 3)],
+    [("augmentation", 9), ("composite", 6), ("alpha", 4), ("backbones", 5), ("ingredients", 4)],
 )
 def test_each_variant_is_a_different_run(study, monkeypatch, name, count):
     configs = []
