@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from ulda_jax.files import atomic
 from ulda_jax.runs.metrics import Metrics
@@ -63,6 +64,10 @@ def against_images(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
     for panel, (data, runs) in zip(axes, groups.items(), strict=True):
         for run, points in runs.items():
             panel.semilogx(*points.T, "o-", markersize=4, label=literal(run))
+        # The default labels of a log axis run into each other when it spans about a decade.
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.xaxis.set_minor_formatter(NullFormatter())
         panel.set(
             title=literal(data), xlabel="Images seen", ylabel="1-shot accuracy on validation (%)"
         )
