@@ -1,14 +1,16 @@
 import dataclasses
 import json
+import re
 import shutil
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.helpers import SAMPLE_RUN, TINY, tiny_config, true_labels
-from ulda_jax import Config, UldaError, UldaWarning, evaluate, load_model, train
+from ulda_jax import Backbone, Config, UldaError, UldaWarning, evaluate, load_model, train
 from ulda_jax.clustering import nearest_neighbours
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.model import tree_digest
@@ -18,6 +20,7 @@ from ulda_jax.training import devices, scoring
 from ulda_jax.training.assembly import assemble
 from ulda_jax.training.feed import Feed, dispatches
 from ulda_jax.training.optimizer import optimizer, schedule
+from ulda_jax.types import DEVICE_AXIS
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,24 @@ def test_streaming_long_dispatches_and_bfloat16_follow_the_plain_run(
     )
     saved = checkpoints.subtree(checkpoints.restore(tmp_path / "checkpoints"), "chosen")
     assert {leaf.dtype.name for leaf in jax.tree.leaves(saved)} == {"float32"}
+
+
+class OneConvolution(Backbone):
+    @nn.compact
+    def __call__(self, images, train=False):
+        return self.conv("conv", 8, 3)(images).mean(axis=(1, 2))
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a matter of XLA's CPU backend")
+def test_convolutions_get_the_only_layout_that_a_cpu_runs_fast(benchmark_folder):
+    config = tiny_config(benchmark_folder, backbone=f"{__name__}:OneConvolution")
+    pool = open_dataset(config.data).load("train", config.preprocessing)
+    _, learner, state = assemble(config, pool)
+    feed = Feed(config, learner.sampler, pool.pixels)
+    steps, shard = next(feed.shards(dispatches(config, 0)))
+    step = jax.pmap(learner.dispatch, DEVICE_AXIS, in_axes=(None, None, None, None, 0))
+    compiled = step.lower(state, 0, steps, feed.pool, shard).compile().as_text()
+    assert set(re.findall(r"dim_labels=([\w>-]+)", compiled)) == {"b01f_01io->b01f"}
 
 
 def test_training_never_reads_a_label(finished, tmp_path):

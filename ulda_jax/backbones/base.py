@@ -15,7 +15,7 @@ KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
 def _convolve(x: Array, kernel: Array, strides: Any, padding: Any, **options: Any) -> Array:
-    """On maps hardly larger than the kernel, XLA's CPU convolution falls back to a scalar loop."""
+    """On maps hardly larger than the kernel, a matrix product beats XLA's CPU convolution."""
     if jax.default_backend() != "cpu" or max(x.shape[1:3]) > _SMALL_MAP:
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
     x, size = jnp.pad(x, ((0, 0), *padding, (0, 0))), len(kernel)

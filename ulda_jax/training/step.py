@@ -96,5 +96,12 @@ class Learner(NamedTuple):
             key = episode_keys(seed, step, -1 - shard.episodes[:1])[0][0]
             return self.update(state, episodes, key)
 
-        state, metrics = jax.lax.scan(one_step, state, (steps, shard.images))
+        inputs = (steps, shard.images)
+        if len(steps) > 1:
+            state, metrics = jax.lax.scan(one_step, state, inputs)
+        else:
+            # Inside a loop, even of one turn, XLA's CPU backend runs the gradients of convolutions
+            # as scalar code, dozens of times slower.
+            state, metrics = one_step(state, jax.tree.map(lambda x: x[0], inputs))
+            metrics = jax.tree.map(lambda x: x[None], metrics)
         return state, metrics, jax.lax.pmax(shard.stop, DEVICE_AXIS)
