@@ -113,7 +113,14 @@ def test_config_flags_runs_again_and_evaluate_writes_the_same_results(benchmark_
     assert written["results"] == expected["results"]
 
 
-@pytest.mark.parametrize("figure", ["operators", "episode", "curves", "tsne"])
+@pytest.mark.parametrize(
+    "figure",
+    [
+        "episode",
+        "curves",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("operators", "tsne")),
+    ],
+)
 def test_figures(photos, figure):
     flags = as_flags(
         **tiny_settings(photos, query_augment=("r", "crop")), figure=figure, runs=SAMPLE_RUN
@@ -134,6 +141,7 @@ def test_progress_is_drawn_against_the_images_seen(photos, monkeypatch, capsys):
     assert figures[0].axes[0].lines[0].get_xydata().tolist() == [[images, 61.5]]
 
 
+@pytest.mark.slow
 def test_the_benchmark_reports_its_figures(photos):
     flags = as_flags(**tiny_settings(photos), recipes="omniglot.flags", rounds=1)
     assert "Images/s" in finish(start("benchmark", [*flags, "--notorch", "--nostart_up"]))
@@ -141,6 +149,7 @@ def test_the_benchmark_reports_its_figures(photos):
     assert figures["contenders"]["ulda_jax"]["images_per_second"] > 0
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_runs_as_a_script():
     Path("mine.py").write_text(
         re.search(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[1]
@@ -153,6 +162,7 @@ def test_the_example_in_the_docs_runs_as_a_script():
     assert json.loads(Path("runs/mine/results.json").read_text())["results"][0]["episodes"] == 200
 
 
+@pytest.mark.slow
 def test_the_demo_learns_when_installed_from_a_wheel(tmp_path):
     source = tmp_path / "source"
     source.mkdir()
