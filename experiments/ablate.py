@@ -10,7 +10,7 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments.studies import bounds, fields, frozen, labels, training
+from experiments.studies import bounds, fields, frozen, labels, pretext, training
 from experiments.studies.study import Study
 from experiments.support import options
 from experiments.support.command import Command
@@ -26,6 +26,7 @@ STUDIES = {
     "baselines": (training.baselines, 1),
     "ingredients": (training.ingredients, 3),
     "heads": (frozen.heads, 1),
+    "pretext": (pretext.pretext, 1),
     "labelling": (frozen.labelling, 10),
     "predict": (frozen.predict, 10),
     "fields": (fields.fields, 5),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -13,10 +13,12 @@ import optax
 from jaxtyping import Array, Float, Int, Shaped
 
 from ulda_jax._base import collectives
+from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import Episode, Objective, StatefulObjective, Tree
 from ulda_jax.augment.pipeline import to_unit_range
 from ulda_jax.backbones.base import batch_size, infer, initialise, on_axis
 from ulda_jax.backbones.embedder import Embedder
+from ulda_jax.backbones.statistics import with_mean_statistics
 
 
 class State(NamedTuple):
@@ -131,6 +133,22 @@ class Learner:
     ) -> Float[Array, "images features"]:
         """The features of images in grey levels, in evaluation mode, a batch at a time."""
         return self._embed(state.variables, images)
+
+    def with_statistics_of(
+        self, state: State, images: Shaped[Array | np.ndarray, "images height width channels"]
+    ) -> State:
+        """The state with batch norm's statistics measured on these images, in grey levels.
+
+        Training leaves the statistics of augmented views. Those of a few hundred whole images from
+        the pool suit the whole images that `embed` is given.
+        """
+        if not len(images):
+            raise UldaError("Statistics need at least one image.")
+        return state._replace(collections=_collections(self._measure(state.variables, images)))
+
+    @cached_property
+    def _measure(self) -> Callable[[Tree, Any], Tree]:
+        return jax.jit(partial(with_mean_statistics, self.backbone))
 
     @cached_property
     def _embed(self) -> Callable[[Tree, Any], Array]:

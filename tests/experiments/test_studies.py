@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from experiments import ablate, visualize
-from experiments.studies import training
+from experiments.studies import pretext, training
 from experiments.studies.frozen import calibration_error
 from experiments.studies.study import summarise
 from tests.helpers import SAMPLE_RUN, as_flags, tiny_settings
@@ -71,6 +71,24 @@ def test_studies_on_frozen_features(study):
         > 80
     )
     assert study("predict")["5 each for half the classes"]["AUROC (%)"][0] > 80
+
+
+def test_stripes_are_known_by_their_shape_and_not_by_their_histogram(study):
+    results = study("pretext", query_augment=("jitter",))
+    accuracy = {name: measures["5-way 1-shot (%)"][0] for name, measures in results.items()}
+    assert accuracy["grey"] == accuracy["unchanged"] > accuracy["shuffled_tiles"]
+    assert accuracy["unchanged"] > accuracy["colour_histogram"] + 20
+
+
+def test_shuffling_moves_whole_tiles_and_keeps_the_histogram():
+    tiles = np.random.default_rng(0).integers(256, size=(2, 3, 3, 3), dtype=np.uint8)
+    images = tiles.repeat(8, axis=1).repeat(8, axis=2)
+    shuffled = pretext.shuffled_tiles(images)
+    assert (shuffled != images).any()
+    assert (shuffled == shuffled[:, ::8, ::8].repeat(8, axis=1).repeat(8, axis=2)).all()
+    expected = np.histogramdd(images[0].reshape(-1, 3)[:, ::-1], 4, [(0, 256)] * 3)[0].ravel()
+    np.testing.assert_allclose(pretext.histograms(shuffled)[0] ** 2, expected, rtol=1e-5)
+    assert pretext.matched(np.eye(4), np.eye(4)[[0, 1, 3, 2]]) == 50
 
 
 def test_intervals_over_seeds_and_calibration_error_have_their_textbook_values():

@@ -17,6 +17,12 @@ def test_the_fitted_lengths_fill_the_time(seconds, step):
     assert 0.95 * seconds <= fitted.total_steps * step + 3.0 * fitted.epochs <= seconds
 
 
+def test_the_fitted_lengths_allow_for_larger_final_views():
+    config = Config(minutes=1, view_size=32, final_view_size=48, episodes_per_epoch=1600)
+    fitted = budget.lengths(config, 1050, 1.0, after_epoch=0.0, final_growth=2.25)
+    assert (fitted.epochs, fitted.steps_per_epoch) == (8, 100)  # 6 × 100 + 2 × 225 seconds
+
+
 def test_a_fitted_run_ends_its_schedule_and_keeps_its_lengths_on_a_resume(
     benchmark_folder, tmp_path, monkeypatch
 ):

@@ -13,31 +13,12 @@ from ulda_jax._base.types import Head, Logits, Targets, Tree
 from ulda_jax.augment.pipeline import to_unit_range
 from ulda_jax.backbones.base import infer, infer_training, on_axis
 from ulda_jax.backbones.inner_loop import INNER_LOOP, rates_of_step, with_norms_of_step
+from ulda_jax.backbones.statistics import with_statistics_of
 from ulda_jax.geometry.vectors import matmul
 
 
 def _scaled(images: Array) -> Array:
     return to_unit_range(images) if images.dtype == jnp.uint8 else images
-
-
-def with_statistics_of(backbone: nn.Module, variables: Tree, images: Array) -> Tree:
-    """The variables with batch norm's running statistics replaced by those of `images` alone."""
-    if "batch_stats" not in variables:
-        return variables
-
-    def update(running: Tree) -> Tree:
-        start = {**variables, "batch_stats": running}
-        return infer_training(backbone, start, images, jax.random.key(0))[1]["batch_stats"]
-
-    def batch_part(running: ArrayLike, from_zero: Array, momentum: Array) -> Array:
-        moves = momentum < 1
-        return jnp.where(moves, from_zero / jnp.where(moves, 1 - momentum, 1), running)
-
-    # An update is `momentum * running + (1 - momentum) * batch`, so its slope is the momentum.
-    running = variables["batch_stats"]
-    zeros, ones = (jax.tree.map(fill, running) for fill in (jnp.zeros_like, jnp.ones_like))
-    statistics = jax.tree.map(batch_part, running, *jax.jvp(update, (zeros,), (ones,)))
-    return {**variables, "batch_stats": statistics}
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,9 @@ class Config:
     view_size: int = _setting(
         0, "The side of training views. Default: image_size.", least=0, most=1024
     )
+    final_view_size: int = _setting(
+        0, "Smaller views grow to this side for the last quarter of the epochs.", least=0, most=1024
+    )
     crop_padding: int = _setting(8, "Pixels of padding for crop and ta.", least=0)
     min_crop_area: float = _setting(
         0.3, "The least share of an image that resized_crop takes.", least=0.001, most=1
@@ -87,8 +90,14 @@ class Config:
     )
     learning_rate: float = _setting(1e-3, "The rate at its highest.", least=0)
     weight_decay: float = _setting(0.0, "The L2 penalty.", least=0)
+    decoupled_decay: float = _setting(
+        0.0, "Each step shrinks the kernels by this times the rate, as in AdamW.", least=0
+    )
     schedule: str = _setting("stepped", "How the rate decays.", choices=("stepped", "cosine"))
     precision: str = _setting("float32", "What to compute in.", choices=("float32", "bfloat16"))
+    clean_statistics: bool = _setting(
+        False, "Give the model batch norm's statistics of whole training images, not of views."
+    )
 
     val_episodes: int = _setting(1000, "Episodes that validate each epoch; 0 for none.", least=0)
     eval_head: str = _setting("", "A head, or finetune, for validation and test. Default: head.")
@@ -145,6 +154,17 @@ class Config:
     @property
     def total_steps(self) -> int:
         return self.epochs * self.steps_per_epoch
+
+    @property
+    def final_epochs(self) -> int:
+        """How many epochs, at the end, have views of `grown_view_size`."""
+        return (self.epochs + 2) // 4 if self.grown_view_size else 0
+
+    @property
+    def grown_view_size(self) -> int:
+        """`final_view_size`, up to the image's. 0 if the views are that large already."""
+        side = min(self.final_view_size, self.image_size)
+        return side if side > (self.view_size or self.image_size) else 0
 
     @property
     def images_per_step(self) -> int:

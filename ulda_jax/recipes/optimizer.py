@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.typing import ArrayLike
@@ -44,6 +45,10 @@ def _kernels_as_matrices(params: Tree) -> Tree:
     return jax.tree.map(axes, params)
 
 
+def _kernels(params: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+
 def optimizer(config: Config, rate: ArrayLike) -> optax.GradientTransformation:
     """For one step. Its `rate` may be traced, so one compiled step serves a run of any length."""
 
@@ -61,4 +66,6 @@ def optimizer(config: Config, rate: ArrayLike) -> optax.GradientTransformation:
         )
     else:
         descend = optax.adam(schedule)
-    return optax.chain(optax.add_decayed_weights(config.weight_decay), descend)
+    shrink = optax.add_decayed_weights(-config.decoupled_decay * jnp.asarray(rate), _kernels)
+    last = [shrink] if config.decoupled_decay else []
+    return optax.chain(optax.add_decayed_weights(config.weight_decay), descend, *last)

@@ -1,10 +1,11 @@
 """A run's parts: those that its settings name, or the caller's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import numpy as np
 import optax
 
@@ -21,6 +22,7 @@ from ulda_jax._base.types import (
     Views,
 )
 from ulda_jax.backbones.base import on_axis
+from ulda_jax.backbones.statistics import with_mean_statistics
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.data.preprocessing import AUTO, Preprocessing
@@ -34,6 +36,8 @@ from ulda_jax.store.loading import load_network, warn_if_labels_leak
 from ulda_jax.store.model import Model
 from ulda_jax.store.packing import OBJECT
 from ulda_jax.training.step import Stepper
+
+_IMAGES_FOR_STATISTICS = 512
 
 
 class OwnParts(NamedTuple):
@@ -100,6 +104,15 @@ def choose_network(config: Config, own: nn.Module | None = None) -> Network:
         for options in ((), (config.precision, DEVICE_AXIS))
     )
     return Network(name, settings, module, training, variables, how)
+
+
+def finishing(config: Config, network: Network, pool: ImageSet) -> Callable[[Tree], Tree]:
+    """From the variables as training leaves them, to those of the model."""
+    if not config.clean_statistics:
+        return lambda variables: variables
+    rows = pool.pixels.fixed_sample(_IMAGES_FOR_STATISTICS)
+    measure = jax.jit(partial(with_mean_statistics, network.module))
+    return lambda variables: jax.device_get(measure(variables, pool.pixels.take(rows)))
 
 
 def build_stepper(config: Config, network: Network, own: OwnParts) -> Stepper:

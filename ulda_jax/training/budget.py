@@ -19,10 +19,20 @@ _CLOSING_SECONDS = 5.0  # importing Orbax, compiling the evaluation, drawing the
 _TRIAL_SECONDS, _MOST_TRIALS = 2.0, 100
 
 
-def lengths(config: Config, seconds: float, step: float, after_epoch: float) -> Config:
-    """Fill `seconds` with epochs near their given length. `step` and `after_epoch` are seconds."""
-    epochs = max(round(seconds / (config.steps_per_epoch * step + after_epoch)), 1)
-    steps = max(int((seconds / epochs - after_epoch) / step), 1)
+def lengths(
+    config: Config, seconds: float, step: float, after_epoch: float, final_growth: float = 1.0
+) -> Config:
+    """Fill `seconds` with epochs near their given length. `step` and `after_epoch` are seconds.
+
+    A step of the final epochs takes `final_growth` times as long.
+    """
+
+    def mean_step(epochs: int) -> float:
+        final = dataclasses.replace(config, epochs=epochs).final_epochs
+        return step * (1 + (final_growth - 1) * final / epochs)
+
+    epochs = max(round(seconds / (config.steps_per_epoch * mean_step(100) + after_epoch)), 1)
+    steps = max(int((seconds / epochs - after_epoch) / mean_step(epochs)), 1)
     episodes = steps * config.episodes_per_step
     return dataclasses.replace(config, epochs=epochs, episodes_per_epoch=episodes, minutes=0.0)
 
@@ -55,8 +65,7 @@ def fitted_record(run: Run, started: float) -> Record:
         each_epoch, at_the_end = run.keeper.scoring.images_embedded
         each_epoch += len(run.pool.pixels) if run.sampling.refreshes else 0
         spent = time.monotonic() - started + at_the_end * image + _CLOSING_SECONDS
-        fitted = lengths(
-            config, 60 * config.minutes - spent, step, each_epoch * image + _SAVE_SECONDS
-        )
+        after_epoch = each_epoch * image + _SAVE_SECONDS
+        fitted = lengths(config, 60 * config.minutes - spent, step, after_epoch, run.final_growth)
         record = record._replace(config=fitted, fitted_to_minutes=config.minutes)
     return Record.from_json(run.hosts.share("fitted", record.as_json()))

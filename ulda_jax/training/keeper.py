@@ -47,9 +47,10 @@ class Keeper:
         first: Snapshot,
         scoring: Scoring,
         model_of: Callable[[Tree], Model],
+        finished: Callable[[Tree], Tree],
     ) -> None:
         self.local, self.scoring, self.snapshot = local, scoring, first
-        self._workdir, self._model_of = workdir, model_of
+        self._workdir, self._model_of, self._finished = workdir, model_of, finished
         self._untrained, self._untrained_results = first.chosen, list[Result]()
         self._log: MetricsLog | None = None
         if saved := checkpoints.restore(local / folder.CHECKPOINTS):
@@ -89,11 +90,12 @@ class Keeper:
             raise diverged("The loss has made the weights not finite", step, self.snapshot.step)
         seconds = self.snapshot.seconds + self.unsaved_seconds
         now = self.snapshot._replace(state=state, sampler=sampler, step=step, seconds=seconds)
+        variables = self._finished(state.variables)
         if epoch_ends:
-            rows[-1] |= self.scoring.after_epoch(self._model_of(state.variables))
+            rows[-1] |= self.scoring.after_epoch(self._model_of(variables))
         accuracy = rows[-1].get("val_accuracy", -1.0)
         if accuracy >= now.best_accuracy:
-            now = now._replace(chosen=state.variables, chosen_step=step, best_accuracy=accuracy)
+            now = now._replace(chosen=variables, chosen_step=step, best_accuracy=accuracy)
         self.snapshot = now
         self.log(rows)
         self._save()

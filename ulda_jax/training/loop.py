@@ -103,7 +103,7 @@ def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> I
     previous_stop = False
 
     def pool_features() -> np.ndarray:
-        return run.network.model(to_host(state.variables)).embed(run.pool.pixels)
+        return run.network.model(run.finished(to_host(state.variables))).embed(run.pool.pixels)
 
     def rows_of(steps: np.ndarray, metrics: Tree) -> Iterator[Metrics]:
         metrics = jax.device_get(metrics)
@@ -114,12 +114,13 @@ def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> I
             yield row if run.own.optimizer else row | {"learning_rate": float(rates[step])}
 
     while run.step < config.total_steps:
+        epoch = run.step // config.steps_per_epoch + 1
+        dispatch = run.dispatch_in(epoch)
         if run.step % config.steps_per_epoch == 0:
-            epoch = run.step // config.steps_per_epoch + 1
             run.sampling.begin_epoch(epoch, pool_features, run.hosts)
         for steps, shard in feed.shards(run.sampling.state, dispatches(config, run.step)):
             shard = shard._replace(stop=shard.stop + asked_to_stop())
-            state, metrics, stop = run.dispatch(state, seed, steps, rates[steps], feed.pool, shard)
+            state, metrics, stop = dispatch(state, seed, steps, rates[steps], feed.pool, shard)
             running.append((steps, metrics))
             # Hosts must stop at the same step, so they go by what the previous dispatch agreed.
             stopping = asked_to_stop() if run.hosts.alone else bool(previous_stop)

@@ -1,12 +1,16 @@
 """A run, checked and ready to take its next step."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from ulda_jax._base.errors import UldaError
 from ulda_jax._base.progress import Progress
+from ulda_jax._base.types import Tree
 from ulda_jax.data.datasets import Dataset, open_dataset
 from ulda_jax.learner import State
 from ulda_jax.recipes.config import Config
@@ -45,6 +49,10 @@ class Run:
             # A misspelt name fails before any decoding.
             self.network = assembly.choose_network(config, own.backbone)
             self.stepper = assembly.build_stepper(config, self.network, own)
+            self._final_stepper = self.stepper
+            if config.grown_view_size and own.views is None:
+                final = replace(config, view_size=config.grown_view_size)
+                self._final_stepper = assembly.build_stepper(final, self.network, own)
             dataset = arrays or open_dataset(config.data, config.data_dir)
             if hosts.keeps:
                 local = resources.enter_context(mirror.local_copy(workdir))
@@ -59,19 +67,27 @@ class Run:
                 how, ways = self.record.preprocessing, self.record.validation_ways
                 scoring = Scoring(self.config, dataset, self.pool, how, ways, progress)
             now = self._first_snapshot(progress)
+            self.finished = assembly.finishing(self.config, self.network, self.pool)
             if hosts.keeps:
-                keeper = Keeper(local, workdir, now, scoring, self.network.model)
+                keeper = Keeper(local, workdir, now, scoring, self.network.model, self.finished)
                 self.keeper, now = resources.enter_context(closing(keeper)), keeper.snapshot
         self._state, self.sampling.saved, step = hosts.broadcast((now.state, now.sampler, now.step))
         self.step, self.feed = int(step), None
         if len(self.team.episodes):
             sampler, masks = self.sampling.sampler, self.record.masks_twins
             self.feed = Feed(self.config, sampler, self.pool.pixels, self.team, masks)
-        self.dispatch = self.team.sharded(self.stepper.dispatch)
+        self.dispatch = self._final_dispatch = self.team.sharded(self.stepper.dispatch)
+        if self._final_stepper is not self.stepper:
+            self._final_dispatch = self.team.sharded(self._final_stepper.dispatch)
 
     @property
     def config(self) -> Config:
         return self.record.config
+
+    def dispatch_in(self, epoch: int) -> Callable[..., Tree]:
+        """Epochs count from 1."""
+        final = epoch > self.config.epochs - self.config.final_epochs
+        return self._final_dispatch if final else self.dispatch
 
     def device_state(self) -> State:
         """The state that the run was opened with, as a copy that a dispatch may use up."""
@@ -115,5 +131,20 @@ class Run:
         self._layout = self.stepper.learner_at(0.0).init(
             first_key(config.seed), episode.support.shape[1:], self.network.variables
         )
+        self.final_growth = 1.0  # of a view's area
+        if self._final_stepper is not self.stepper:
+            final = jax.eval_shape(self._final_stepper.views, jax.random.key(0), drawn).support
+            self._check_state_suits(final.shape[1:])
+            self.final_growth = final.size / episode.support.size
         state = checkpoints.to_host(self._layout)
         return Snapshot(state, state.variables, self.sampling.saved)
+
+    def _check_state_suits(self, view_shape: tuple[int, ...]) -> None:
+        learner = self._final_stepper.learner_at(0.0)
+        needed = jax.eval_shape(lambda: learner.init(first_key(0), view_shape))
+        shapes = [[x.shape for x in jax.tree.leaves(state)] for state in (needed, self._layout)]
+        if shapes[0] != shapes[1]:
+            raise UldaError(
+                "final_view_size cannot be used here, since the backbone or the objective has "
+                "weights that fit one size of view. Conv4 with objective=many_way has none."
+            )

@@ -1,0 +1,109 @@
+"""What a trained network matches its views by, and how much of that carries over to classes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from experiments.studies.study import Row, Study, report, result_row
+from experiments.support.display import Bars
+from ulda_jax import augment, heads
+from ulda_jax._base.errors import UldaError
+from ulda_jax.backbones.statistics import with_mean_statistics
+from ulda_jax.data.datasets import open_dataset
+from ulda_jax.evaluation import Protocol, score_episodes
+from ulda_jax.recipes import parts
+from ulda_jax.recipes.config import Config
+from ulda_jax.store.model import Model
+
+_WAYS, _ROUNDS = 128, 8
+_TILE = 8
+_LEVELS = 4  # of each channel, in a histogram
+
+Change = Callable[[np.ndarray], np.ndarray]
+Embed = Callable[[np.ndarray], np.ndarray]
+
+
+def without_colour(pixels: np.ndarray) -> np.ndarray:
+    drain = jax.vmap(augment.grey(1.0), (None, 0))
+    return np.asarray(drain(jax.random.key(0), pixels)).round().astype(np.uint8)
+
+
+def shuffled_tiles(pixels: np.ndarray) -> np.ndarray:
+    """Keeps colour and fine texture, and destroys shape. What does not fill a tile is cut off."""
+    count, side, channels = len(pixels), pixels.shape[1] // _TILE, pixels.shape[3]
+    cut = pixels[:, : side * _TILE, : side * _TILE]
+    tiles = cut.reshape(count, side, _TILE, side, _TILE, channels).swapaxes(2, 3)
+    order = np.random.default_rng(0).random((count, side**2)).argsort(axis=1)
+    moved = tiles[np.arange(count)[:, None], order // side, order % side]
+    return moved.reshape(tiles.shape).swapaxes(2, 3).reshape(cut.shape)
+
+
+def histograms(pixels: np.ndarray) -> np.ndarray:
+    """Square roots of the counts, whose cosine is the Bhattacharyya coefficient."""
+    channels = pixels.shape[3]
+    bins = (pixels // (256 // _LEVELS)) @ _LEVELS ** np.arange(channels, dtype=np.uint8)
+    return np.sqrt([np.bincount(x.ravel(), minlength=_LEVELS**channels) for x in bins], dtype="f")
+
+
+def matched(support: np.ndarray, query: np.ndarray) -> float:
+    """The per cent of queries whose own support is the nearest in direction, among `_WAYS`."""
+    ways = min(_WAYS, len(support))
+    rounds = np.arange(len(support) // ways * ways).reshape(-1, ways)
+    logits = jax.vmap(heads.cosine(), (0, None, 0))(support[rounds], np.eye(ways), query[rounds])
+    return 100 * float(np.mean(logits.argmax(axis=-1) == np.arange(ways)))
+
+
+def _views(config: Config, pixels: np.ndarray, seed: int) -> list[np.ndarray]:
+    """A support view and a query view of each image, in grey levels."""
+    views = jax.jit(parts.views(replace(config, shots=1, queries=1)))
+    episode = views(jax.random.key(seed), pixels[:, None])
+    levels = (np.clip(127.5 * (x + 1), 0, 255) for x in (episode.support, episode.query))
+    return [np.round(np.asarray(x)).astype(np.uint8) for x in levels]
+
+
+def _suited_to(model: Model, pixels: np.ndarray, change: Change) -> Embed:
+    """Embeds changed images, with batch norm's statistics of the changed `pixels`."""
+    measure = jax.jit(with_mean_statistics, static_argnums=0)
+    variables = measure(model.backbone, model.variables, change(pixels))
+    how = model.preprocessing._replace(size=change(pixels[:1]).shape[1])
+    suited = replace(model, variables=jax.device_get(variables), preprocessing=how)
+    return lambda images: suited.embed(change(images))
+
+
+def pretext(study: Study) -> None:
+    """How well --model matches the recipe's views, and classes, once colour or shape is gone."""
+    config, model = study.config(), study.load_model()
+    dataset = open_dataset(config.data, config.data_dir)
+    if config.eval_split not in dataset.splits:
+        raise UldaError(f"This study needs labelled classes to score, and {config.data} has none.")
+    pool, scored = (
+        dataset.load(x, model.preprocessing, Bars()) for x in ("train", config.eval_split)
+    )
+    tasks = (config.eval_ways, config.eval_shots, config.eval_queries, config.eval_episodes)
+    Protocol(*tasks).check(scored.labels, scored.classes)
+    changes: dict[str, Change] = {
+        "unchanged": lambda pixels: pixels,
+        "grey": without_colour,
+        "shuffled_tiles": shuffled_tiles,
+    }
+
+    def measure(name: str, seed: int) -> Row:
+        rows = np.random.default_rng(seed).permutation(len(pool.pixels))[: _WAYS * _ROUNDS]
+        whole = pool.pixels[rows]
+        support, query = _views(config, whole, seed)
+        on_views: Embed = histograms
+        on_whole: Embed = histograms
+        if name == "statistics_of_views":
+            on_views = on_whole = _suited_to(model, support, changes["unchanged"])
+        elif name in changes:
+            on_views, on_whole = (_suited_to(model, x, changes[name]) for x in (support, whole))
+        features = on_whole(scored.pixels[:])
+        results = score_episodes(features, scored.labels, heads.cosine(), Protocol(*tasks, seed))
+        row = result_row(name, seed, (result._asdict() for result in results))
+        row["measures"]["Views matched (%)"] = matched(on_views(support), on_views(query))
+        return row
+
+    names = study.chosen([*changes, "statistics_of_views", "colour_histogram"])
+    report(study, [measure(name, seed) for name in names for seed in study.seeds])
