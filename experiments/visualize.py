@@ -5,6 +5,7 @@ python -m experiments.visualize --figure=episode --flagfile=mini.flags
 operators  each augmentation on a few images of the recipe's data (Figure 3)
 episode    one training episode of the recipe, as the network sees it
 curves     training against held-out accuracy for --runs (Figure 4)
+epochs     loss and validation accuracy by epoch, for --runs and a --reference table
 progress   validation accuracy against images seen, for --runs
 shift      accuracy against shift, from the augmentation study in --runs (Figure 6)
 tsne       support and query views in the features of --model (Figure 7)
@@ -27,7 +28,7 @@ from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax import episodes
 from ulda_jax._base.errors import UldaError
-from ulda_jax.analysis import galleries, plots
+from ulda_jax.analysis import epochs, galleries, plots
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.recipes import parts
@@ -41,6 +42,8 @@ from ulda_jax.training.assembly import build_sampler
 def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "figure", None, f"One of {', '.join(FIGURES)}.")
     options.define(values, "runs", (), "Run folders, or a study's folder for shift.")
+    text = f"For epochs: a table of {', '.join(epochs.COLUMNS)}, to draw beside the runs."
+    options.define(values, "reference", "", text)
     options.define(values, "model", "", "The model whose features tsne shows.")
     options.define(values, "output", "", "A .png, .pdf or .svg file. Default: FIGURE.png.")
     options.define_config(values)
@@ -81,6 +84,21 @@ def _metrics(values: flags.FlagValues) -> dict[str, list[Metrics]]:
 
 def _curves(values: flags.FlagValues, config: Config) -> Figure:
     return plots.curves(_metrics(values))
+
+
+def _epochs(values: flags.FlagValues, config: Config) -> Figure:
+    curves = {}
+    for run, rows in _metrics(values).items():
+        curves[run] = epochs.of_run(
+            rows, read_record(Path(run).expanduser()).config.steps_per_epoch
+        )
+        if not len(curves[run]):
+            raise UldaError(f"{run} has not finished an epoch.")
+    if values.reference:
+        table = epochs.of_table(path := Path(values.reference).expanduser())
+        # The whole of a far longer curve would squeeze the runs into a corner.
+        curves[path.name] = table[table[:, 0] <= 3 * max(map(len, curves.values()))]
+    return plots.against_epochs(curves)
 
 
 def _progress(values: flags.FlagValues, config: Config) -> Figure:
@@ -125,6 +143,7 @@ FIGURES = {
     "operators": _operators,
     "episode": _episode,
     "curves": _curves,
+    "epochs": _epochs,
     "progress": _progress,
     "shift": _shift,
     "tsne": _tsne,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from experiments.studies.study import Row, Study, report, result_row
@@ -27,7 +28,7 @@ Embed = Callable[[np.ndarray], np.ndarray]
 
 def without_colour(pixels: np.ndarray) -> np.ndarray:
     drain = jax.vmap(augment.grey(1.0), (None, 0))
-    return np.asarray(drain(jax.random.key(0), pixels)).round().astype(np.uint8)
+    return np.asarray(drain(jax.random.key(0), jnp.asarray(pixels))).round().astype(np.uint8)
 
 
 def shuffled_tiles(pixels: np.ndarray) -> np.ndarray:
@@ -51,7 +52,8 @@ def matched(support: np.ndarray, query: np.ndarray) -> float:
     """The per cent of queries whose own support is the nearest in direction, among `_WAYS`."""
     ways = min(_WAYS, len(support))
     rounds = np.arange(len(support) // ways * ways).reshape(-1, ways)
-    logits = jax.vmap(heads.cosine(), (0, None, 0))(support[rounds], np.eye(ways), query[rounds])
+    supports, queries = jnp.asarray(support[rounds]), jnp.asarray(query[rounds])
+    logits = jax.vmap(heads.cosine(), (0, None, 0))(supports, jnp.eye(ways), queries)
     return 100 * float(np.mean(logits.argmax(axis=-1) == np.arange(ways)))
 
 

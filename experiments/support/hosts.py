@@ -11,12 +11,11 @@ from absl import flags
 from experiments.support import options, runtime
 from experiments.support.display import Bars
 from ulda_jax._base.errors import UldaError
+from ulda_jax._base.mailbox import Mailbox
 from ulda_jax.data.folders import Folder, scan
 from ulda_jax.labelling.sharing import SharedFolder, dismiss, serve
 
 Scan = Callable[[], Folder]
-
-_PATIENCE_MS = 365 * 24 * 3600 * 1000  # the coordinator ends every wait if a host dies
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -52,19 +51,17 @@ def share_images(values: flags.FlagValues, work: Callable[[flags.FlagValues, Sca
 
 
 class _Line:
-    """Through JAX's coordinator, which holds a message only until it is read."""
+    """Messages in order, to and from one other host. Each is held only until it is read."""
 
     def __init__(self, other: int) -> None:
-        from orbax.checkpoint import multihost  # slow to import
-
-        self._coordinator, me = multihost.get_jax_distributed_client(), jax.process_index()
-        self._out = (f"ulda_jax/{me}-{other}/{number}" for number in count())
-        self._in = (f"ulda_jax/{other}-{me}/{number}" for number in count())
+        me = jax.process_index()
+        self._out, self._in = Mailbox(f"{me}-{other}"), Mailbox(f"{other}-{me}")
+        self._sent, self._received = count(), count()
 
     def send(self, message: Any) -> None:
-        self._coordinator.key_value_set(next(self._out), json.dumps(message))
+        self._out.put(next(self._sent), json.dumps(message).encode())
 
     def receive(self) -> Any:
-        text = self._coordinator.blocking_key_value_get(key := next(self._in), _PATIENCE_MS)
-        self._coordinator.key_value_delete(key)
-        return json.loads(text)
+        content = self._in.wait_for(number := next(self._received))
+        self._in.discard(number)
+        return json.loads(content)

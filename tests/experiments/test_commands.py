@@ -137,6 +137,28 @@ def test_progress_is_drawn_against_the_images_seen(photos, monkeypatch, capsys):
     assert figures[0].axes[0].lines[0].get_xydata().tolist() == [[images, 61.5]]
 
 
+def test_epochs_are_drawn_beside_a_reference_table(monkeypatch, capsys):
+    figures, flags = [], ["--figure=epochs", f"--runs={SAMPLE_RUN}", "--reference=log.csv"]
+    monkeypatch.setattr(visualize.plots, "save", lambda figure, _: figures.append(figure))
+    Path("log.csv").write_text(
+        "Log\nVal accuracy;Epoch;train_loss\n31;2;2,5\n;;\n29;1;2.7\n40;60;1\n"
+    )
+    assert visualize.command(flags) == 0
+    (ours, theirs), (_, accuracy) = (panel.lines for panel in figures[0].axes)
+    logged = Path(SAMPLE_RUN, "metrics.jsonl").read_text().splitlines()
+    assert ours.get_ydata() == pytest.approx([np.mean([json.loads(x)["loss"] for x in logged])])
+    assert theirs.get_xydata().tolist() == [[1, 2.7], [2, 2.5]]
+    assert accuracy.get_ydata().tolist() == [29, 31]
+    for text, cause in [
+        ("a,b\n", "needs the columns"),
+        ("epoch,train_loss,val_accuracy\n", "no epochs"),
+        ("epoch,train_loss,val_accuracy\n1,x,3", "'x'"),
+    ]:
+        Path("log.csv").write_text(text)
+        assert visualize.command(flags) != 0
+        assert cause in capsys.readouterr().err
+
+
 def test_the_benchmark_reports_its_figures(photos):
     flags = as_flags(**tiny_settings(photos), recipes="omniglot.flags", rounds=1)
     assert "Images/s" in finish(start("benchmark", [*flags, "--notorch", "--nostart_up"]))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from ulda_jax._base.files import atomic
 from ulda_jax.store.metrics import Metrics
@@ -55,6 +55,19 @@ def curves(runs: Mapping[str, Sequence[Metrics]]) -> Figure:
     loss.set(xlabel="Step", ylabel="Loss")
     accuracy.set(xlabel="Step", ylabel="Accuracy (%)")
     accuracy.legend(fontsize="small")
+    return figure
+
+
+def against_epochs(runs: Mapping[str, np.ndarray]) -> Figure:
+    """Each run's rows are (epoch, mean loss, accuracy on validation)."""
+    figure, axes = panels(2)
+    titles = ("Mean training loss", "1-shot accuracy on validation (%)")
+    for column, (panel, title) in enumerate(zip(axes, titles, strict=True), 1):
+        for run, rows in runs.items():
+            panel.plot(rows[:, 0], rows[:, column], "o-", markersize=4, label=literal(run))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+        panel.set(xlabel="Epoch", ylabel=title)
+    axes[0].legend(fontsize="small")
     return figure
 
 

@@ -68,6 +68,7 @@ def operators(config: Config) -> Factories:
         "flip": augment.flip,
         "resized_crop": partial(augment.resized_crop, *areas, config.view_size),
         "warp": augment.warp,
+        "mild_warp": partial(augment.warp, 12.0, 0.2, 0.2, 0.08, 0.035),
         "stroke": augment.stroke,
         "drop_pixels": augment.drop_pixels,
         "aa_release": partial(augment.autoaugment, release=True),

@@ -13,11 +13,8 @@ from flax import serialization
 from jax.experimental import multihost_utils
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax._base.mailbox import Mailbox
 from ulda_jax._base.types import Tree
-
-# Messages go through JAX's coordinator, which ends every wait if a host dies. So a wait may be
-# long, unlike one in a collective or at the barrier of JAX's own shutdown.
-_PATIENCE_MS = 365 * 24 * 3600 * 1000
 
 
 class Hosts:
@@ -30,22 +27,19 @@ class Hosts:
     def __init__(self, newest_step: int) -> None:
         self.keeper, self.alone = 0, jax.process_count() == 1
         if not self.alone:
-            from orbax.checkpoint import multihost  # slow to import
-
             told = multihost_utils.process_allgather(
                 np.array([newest_step, secrets.randbits(31)], np.int32)
             )
-            self.keeper, self._run = int(told[:, 0].argmax()), f"ulda_jax/{told[0, 1]}"
-            self._coordinator, self._rounds = multihost.get_jax_distributed_client(), count()
+            self.keeper = int(told[:, 0].argmax())
+            self._mailbox, self._rounds = Mailbox(str(told[0, 1])), count()
         self.keeps = self.keeper == jax.process_index()
 
     def tell(self, topic: str, message: Any) -> None:
         if not self.alone:
-            self._coordinator.key_value_set(f"{self._run}/{topic}", json.dumps(message))
+            self._mailbox.put(topic, json.dumps(message).encode())
 
     def hear(self, topic: str) -> Any:
-        key = f"{self._run}/{topic}"
-        return json.loads(self._coordinator.blocking_key_value_get(key, _PATIENCE_MS))
+        return json.loads(self._mailbox.wait_for(topic))
 
     def share(self, topic: str, message: Any) -> Any:
         """The keeper's `message`, which must suit JSON."""
@@ -58,11 +52,11 @@ class Hosts:
         """The keeper's small tree of NumPy arrays. Idle hosts need not ask for it."""
         if self.alone:
             return tree
-        key, (leaves, layout) = f"{self._run}/{topic}", jax.tree.flatten(tree)
+        leaves, layout = jax.tree.flatten(tree)
         if self.keeps:
-            self._coordinator.key_value_set_bytes(key, serialization.to_bytes(leaves))
+            self._mailbox.put(topic, serialization.to_bytes(leaves))
             return tree
-        content = self._coordinator.blocking_key_value_get_bytes(key, _PATIENCE_MS)
+        content = self._mailbox.wait_for(topic)
         return jax.tree.unflatten(layout, serialization.from_bytes(leaves, content))
 
     def broadcast(self, tree: Tree) -> Tree:
