@@ -29,8 +29,8 @@ def of_table(path: Path) -> np.ndarray:
     lines = read_text(path, "Save it as CSV UTF-8.").splitlines(keepends=True)
     headers = (i for i, line in enumerate(lines) if all(x in _plain(line) for x in COLUMNS))
     start = next(headers, None)
-    separator, (header, *body) = (",", [[]]) if start is None else split_cells(path, lines, start)
-    names = [_plain(cell) for cell in header]
+    separator, table = ("", [[""]]) if start is None else split_cells(path, lines, start)
+    names = [_plain(cell) for cell in table[0]]
     if not set(COLUMNS) <= set(names):
         raise UldaError(f"{path} needs the columns {', '.join(COLUMNS)}.")
 
@@ -42,7 +42,7 @@ def of_table(path: Path) -> np.ndarray:
         except ValueError as error:
             raise UldaError(f"{path} has '{cell}' where a number such as 2.74 belongs.") from error
 
-    rows = [[number(cells[names.index(name)]) for name in COLUMNS] for cells in body]
+    rows = [[number(cells[names.index(name)]) for name in COLUMNS] for cells in table[1:]]
     if not (rows := [row for row in rows if not math.isnan(row[0])]):
         raise UldaError(f"{path} has no epochs below its header.")
     return np.array(sorted(rows))
