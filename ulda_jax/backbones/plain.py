@@ -28,7 +28,8 @@ class _Plain(Backbone):
 
     @nn.nowrap
     def linear(self, name: str, x: Array, width: int, size: int = 3) -> Array:
-        return self.conv(name, width, size, use_bias=True, kernel_init=_KERNEL_INIT)(x)
+        conv = nn.Conv(width, (size, size), kernel_init=_KERNEL_INIT, dtype=self.dtype, name=name)
+        return conv(x)
 
     @nn.nowrap
     def activated(self, name: str, x: Array, width: int) -> Array:
