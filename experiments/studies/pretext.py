@@ -48,13 +48,17 @@ def histograms(pixels: np.ndarray) -> np.ndarray:
     return np.sqrt([np.bincount(x.ravel(), minlength=_LEVELS**channels) for x in bins], dtype="f")
 
 
-def matched(support: np.ndarray, query: np.ndarray) -> float:
-    """The per cent of queries whose own support is the nearest in direction, among `_WAYS`."""
+def matched(support: np.ndarray, query: np.ndarray) -> tuple[float, float]:
+    """The per cent of queries whose own support is the nearest in direction, among `_WAYS`.
+
+    With it comes the half-width of its 95% interval.
+    """
     ways = min(_WAYS, len(support))
     rounds = np.arange(len(support) // ways * ways).reshape(-1, ways)
     supports, queries = jnp.asarray(support[rounds]), jnp.asarray(query[rounds])
     logits = jax.vmap(heads.cosine(), (0, None, 0))(supports, jnp.eye(ways), queries)
-    return 100 * float(np.mean(logits.argmax(axis=-1) == np.arange(ways)))
+    hits = 100.0 * (np.asarray(logits.argmax(axis=-1)) == np.arange(ways))
+    return float(hits.mean()), float(1.96 * hits.std() / np.sqrt(hits.size))
 
 
 def _views(config: Config, pixels: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -104,7 +108,8 @@ def pretext(study: Study) -> None:
         features = on_whole(scored.pixels[:])
         results = score_episodes(features, scored.labels, heads.cosine(), Protocol(*tasks, seed))
         row = result_row(name, seed, (result._asdict() for result in results))
-        row["measures"]["Views matched (%)"] = matched(on_views(support), on_views(query))
+        title = "Views matched (%)"
+        row["measures"][title], row["intervals"][title] = matched(*map(on_views, (support, query)))
         return row
 
     names = study.chosen([*changes, "statistics_of_views", "colour_histogram"])

@@ -88,7 +88,7 @@ def test_shuffling_moves_whole_tiles_and_keeps_the_histogram():
     assert (shuffled == shuffled[:, ::8, ::8].repeat(8, axis=1).repeat(8, axis=2)).all()
     expected = np.histogramdd(images[0].reshape(-1, 3)[:, ::-1], 4, [(0, 256)] * 3)[0].ravel()
     np.testing.assert_allclose(pretext.histograms(shuffled)[0] ** 2, expected, rtol=1e-5)
-    assert pretext.matched(np.eye(4), np.eye(4)[[0, 1, 3, 2]]) == 50
+    assert pretext.matched(np.eye(4), np.eye(4)[[0, 1, 3, 2]]) == pytest.approx((50, 49))
 
 
 def test_intervals_over_seeds_and_calibration_error_have_their_textbook_values():
