@@ -260,6 +260,31 @@ def test_tags_are_answered_reviewed_and_audited(visit, images, features, table, 
     assert all(row.tags["damp"] == (truth(row.path) == "kind00") for row in predicted)
 
 
+@pytest.mark.parametrize("user_moves_on", [True, False])
+@pytest.mark.parametrize(
+    ("step", "slow"), [("Label", "suggestions"), ("Review", "review"), ("Audit", "audit")]
+)
+def test_a_late_answer_takes_the_focus_unless_the_user_has_moved_it(
+    visit, images, features, table, step, slow, user_moves_on
+):
+    helpers.true_labels(table, images, 2)
+    with app_on(images, features(), table) as address:
+        page, held = visit(f"{address}#take"), []
+        expect_saved(page, 8)
+        page.route(f"**/{slow}", lambda route: held.append(route))
+        go_to(page, step)
+        if step == "Audit":
+            page.get_by_role("button", name="Draw 30 images").press("Enter")
+        while not held:
+            page.wait_for_timeout(10)
+        link = page.locator("header").get_by_role("link", name="Take away")
+        if user_moves_on:
+            link.focus()
+        held[0].continue_()
+        expect(page.locator("input.answer")).to_be_enabled()
+        expect(link if user_moves_on else page.locator("input.answer")).to_be_focused()
+
+
 def test_every_step_fits_a_phone(visit, images, features, table):
     long = "a-very-long-class-name" * 4
     helpers.write_labels(table, [("kind00/0.png", long), ("kind04/0.png", "dog")])

@@ -25,7 +25,7 @@ const title = el("h1");
 const links = Object.entries(STEPS).map(([step, [text]]) => el("a", {href: `#${step}`}, text));
 const status = el("span", {id: "status", role: "status"});
 const notices = el("div.notices", {role: "alert"});
-const main = el("main");
+const main = el("main", {tabIndex: -1});
 const screens = {};
 const dismissed = new Set();
 let screen;
@@ -95,6 +95,9 @@ labels.listen(() => {
   screen?.render();
 });
 onKeys(event => screen?.onKey?.(event));
-addEventListener("hashchange", route);
+addEventListener("hashchange", () => {
+  main.focus({preventScroll: true}); // off the step's link, which frees it for the new screen
+  route();
+});
 addEventListener("beforeunload", event => labels.pending.length && event.preventDefault());
 follow();

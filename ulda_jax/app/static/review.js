@@ -1,6 +1,6 @@
 // Step 2: look over a page of predictions, correct a few, and accept the rest.
 
-import {baseName, button, count, el, fileName, fill, kbd, message} from "shared/dom.js";
+import {baseName, button, count, el, fileName, fill, focusIsFree, kbd, message} from "shared/dom.js";
 import {ALT, CTRL, isCommand} from "shared/keys.js";
 import {picker} from "shared/picker.js";
 import {answerOf, cellsOf} from "shared/table.js";
@@ -36,7 +36,7 @@ export function reviewScreen({labels, connection}) {
       if (!board.isConnected) fill(element, board);
       const fresh = !held;
       held = view.items.length ? view.items.map(({path}) => path) : null;
-      fresh ? select(0) : render();
+      fresh ? select(0, focusIsFree()) : render();
       if (fresh) lists.querySelector("[aria-current=true]").scrollIntoView({block: "nearest", inline: "nearest"});
     } catch (error) {
       view = held = null;
@@ -47,13 +47,14 @@ export function reviewScreen({labels, connection}) {
   function show(changes) {
     [query, held] = [{...query, ...changes}, null];
     grid.ariaBusy = true;
+    answers.reset();
     load();
   }
 
-  function select(index) {
+  function select(index, takeFocus = true) {
     cursor = Math.max(0, Math.min(index, view.items.length - 1));
     render();
-    answers.reset();
+    answers.reset(takeFocus);
     grid.children[cursor]?.scrollIntoView({block: "nearest"});
   }
 

@@ -31,6 +31,9 @@ export function fill(parent, ...children) {
   if (focused) parent.querySelector(`[name="${CSS.escape(focused)}"]`)?.focus({preventScroll: true});
 }
 
+/** What arrives late may take the focus only then, or the user's next key would go astray. */
+export const focusIsFree = () => !document.activeElement.matches("a, button, input");
+
 export const kbd = text => el("kbd", {ariaHidden: "true"}, text);
 
 export const button = (text, onclick, {key, style = "", ...properties} = {}) =>

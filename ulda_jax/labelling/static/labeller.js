@@ -1,6 +1,6 @@
 // The labelling screen: one image at a time, above a strip of its neighbours in the queue.
 
-import {baseName, button, el, fileName, fill, kbd} from "shared/dom.js";
+import {baseName, button, el, fileName, fill, focusIsFree, kbd} from "shared/dom.js";
 import {CTRL, isCommand} from "shared/keys.js";
 import {picker} from "shared/picker.js";
 import {answerOf, cellsOf, isDone} from "shared/table.js";
@@ -32,18 +32,18 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     return index < 0 ? queue.length : index;
   }
 
-  function go(index) {
+  function go(index, takeFocus = true) {
     position = Math.max(0, Math.min(index, queue.length));
     revisiting = isDone(labels.table, current());
     render();
-    answers.reset();
+    answers.reset(takeFocus);
     stage.scrollIntoView({block: "nearest"});
-    if (!current()) stage.querySelector("button, a")?.focus();
+    if (!current() && takeFocus) stage.querySelector("button, a")?.focus();
     onMove(position);
   }
 
   // Past the end, any image that was passed over comes round again.
-  function move(step) { go(position + step < queue.length ? position + step : firstOpen()); }
+  function move(step, takeFocus) { go(position + step < queue.length ? position + step : firstOpen(), takeFocus); }
 
   // After an answer. Images that were answered meanwhile, in another tab or step, are left out.
   function moveOn(step) { move(step < 0 || revisiting ? step : firstOpen(position + 1) - position); }
@@ -92,7 +92,7 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     const path = current();
     if (!path) fill(stage, ending());
     else if (path !== shown) {
-      if (!shown) queueMicrotask(answers.reset); // the field can take the focus again
+      if (!shown) queueMicrotask(() => answers.reset(focusIsFree())); // the field can take the focus again
       const onerror = () => path === shown && fill(stage, el("p.message", {}, "This file cannot be shown. You can skip it."));
       fill(stage, el("img", {fetchPriority: "high", src: imageOf(path, "large"), alt: path, onclick: enlarge, onerror}));
       for (const next of queue.slice(position + 1, position + 1 + PRELOADED)) new Image().src = imageOf(next, "large");
@@ -129,7 +129,7 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     el("div.picture", {}, stage, caption), el("div.panel", {}, answers.element, actions, said, advised, hint), strip);
   return {
     element, render, onKey, commit: answers.commit,
-    open: () => move(firstOpen(position) - position),
+    open: () => move(firstOpen(position) - position, focusIsFree()),
     position: () => position,
   };
 }

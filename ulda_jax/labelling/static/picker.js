@@ -36,10 +36,10 @@ export function picker({labels, current, move, imageOf}) {
     render();
   }
 
-  function reset() {
+  function reset(takeFocus = true) {
     [field.value, highlighted, literal] = ["", -1, false];
     render();
-    if (hasKeyboard) field.focus({preventScroll: true});
+    if (hasKeyboard && takeFocus) field.focus({preventScroll: true});
   }
 
   function choose(name, step = 1) {
