@@ -54,6 +54,22 @@ def test_convolution_and_its_first_and_second_derivatives(shape, size, stride, m
     assert_close(derivatives(convolution.convolve), derivatives(stock), 1e-4)
 
 
+@pytest.mark.parametrize("tile", range(2, winograd.LARGEST_WITHOUT_GRADIENTS + 1))
+def test_every_size_of_tile_rounds_within_its_bound(tile):
+    x, kernel, d_y = normal(4, 20, 15, 64), normal(3, 3, 64, 32), normal(4, 20, 15, 32)
+    transformed = winograd.transform_kernel(kernel, tile)
+    y, pull = jax.vjp(lambda *inputs: stock(*inputs, 1), x, kernel)
+    assert_close(winograd.convolve(x, transformed), y, 1e-4)
+    if tile <= winograd.LARGEST_TILE:
+        assert_close(winograd.gradients(x, transformed, d_y), pull(d_y), 1e-4)
+
+
+def test_tiles_are_chosen_to_waste_little():
+    chosen = {side: winograd.best_tile(side, side, 6) for side in (1, 3, 6, 10, 42)}
+    assert chosen == {1: 2, 3: 3, 6: 3, 10: 5, 42: 6}
+    assert winograd.best_tile(42, 42, winograd.LARGEST_IN_BFLOAT16) == 4
+
+
 def test_bfloat16_products_stay_within_a_few_per_cent():
     x, kernel = normal(2, 8, 8, 128), normal(3, 3, 128, 16)
     ours = jax.jit(convolution.convolve)(jnp.bfloat16(x), jnp.bfloat16(kernel))

@@ -27,18 +27,20 @@ def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module
         conv = norm.replace("bn", "conv").replace("downsample_1", "downsample_0")
         gain = params[norm]["scale"] / np.sqrt(running["var"] + EPSILON)
         kernel = params[conv]["kernel"] * gain
-        if len(kernel) == 3 and _suits_winograd(module, conv, image_size):
-            kernel = winograd.transform_kernel(kernel)
+        if len(kernel) == 3 and (tile := _winograd_tile(module, conv, image_size)):
+            kernel = winograd.transform_kernel(kernel, tile)
         folded[conv] = {"kernel": kernel, "bias": params[norm]["bias"] - running["mean"] * gain}
     fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
     return _Folded(**fields), {"params": folded}
 
 
-def _suits_winograd(module: ResNet, conv: str, image_size: int) -> bool:
+def _winograd_tile(module: ResNet, conv: str, image_size: int) -> int | None:
     stage = int(conv[len("layer")])
     strided = stage > 1 and conv.endswith("_0_conv2" if module.bottleneck else "_0_conv1")
-    roomy = -(-image_size >> (stage + 1)) >= _LEAST_FOR_WINOGRAD
-    return roomy and not strided and cpu.in_use() and module.dtype == jnp.float32
+    side = -(-image_size >> (stage + 1))
+    if strided or side < _LEAST_FOR_WINOGRAD or not cpu.in_use() or module.dtype != jnp.float32:
+        return None
+    return winograd.best_tile(side, side, winograd.LARGEST_WITHOUT_GRADIENTS)
 
 
 class _Folded(ResNet):

@@ -25,10 +25,16 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
 
 @cache
 def _winograd(bfloat16: bool) -> Callable[[Array, Array], Array]:
-    def forward(x: Array, kernel: Array) -> Array:
-        return winograd.convolve(x, winograd.transform_kernel(kernel), bfloat16)
+    largest = winograd.LARGEST_IN_BFLOAT16 if bfloat16 else winograd.LARGEST_TILE
 
-    return _bilinear(forward, partial(winograd.gradients, bfloat16=bfloat16))
+    def transformed(x: Array, kernel: Array) -> Array:
+        tile = winograd.best_tile(x.shape[1], x.shape[2], largest)
+        return winograd.transform_kernel(kernel, tile)
+
+    return _bilinear(
+        lambda x, kernel: winograd.convolve(x, transformed(x, kernel), bfloat16),
+        lambda x, kernel, d_y: winograd.gradients(x, transformed(x, kernel), d_y, bfloat16),
+    )
 
 
 @cache

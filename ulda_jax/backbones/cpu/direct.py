@@ -5,6 +5,7 @@ from itertools import product
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ulda_jax._base.fusion import unfused
@@ -12,7 +13,7 @@ from ulda_jax.backbones.cpu import patches
 from ulda_jax.backbones.cpu.blocks import in_blocks
 
 FEW_CHANNELS = 8
-_SMALL_MAP = 4
+_SMALL_MAP = 7
 _PATCH_VALUES_PER_BLOCK = 2**20
 
 
@@ -45,24 +46,26 @@ def gradients(x: Array, kernel: Array, d_y: Array, stride: int) -> tuple[Array, 
 
 
 def input_gradient(kernel: Array, d_y: Array, stride: int, shape: tuple[int, ...]) -> Array:
-    """Pixels at one phase of the stride meet the same taps, so a phase is a plain convolution."""
-    count, height, width, channels = shape
-    rim, backwards = len(kernel) // 2, unfused(lambda k: k[::-1, ::-1].mT, kernel)
-    sides = -(-height // stride), -(-width // stride)
+    """One product gives what each tap passes back. Pixels at one phase of the stride share taps."""
+    (count, height, width, channels), size = shape, len(kernel)
+    taps = d_y.reshape(-1, d_y.shape[3]) @ kernel.reshape(-1, kernel.shape[3]).T
+    taps = taps.reshape(*d_y.shape[:3], size, size, channels)
 
-    def phase(offsets: tuple[int, ...]) -> Array:
-        first = [(len(kernel) - 1 - rim - offset) % stride for offset in offsets]
-        taps = backwards[first[0] :: stride, first[1] :: stride]
-        if not taps.size:
-            return jnp.zeros_like(d_y, shape=(count, *sides, channels))
-        padding = []
-        for axis, offset in enumerate(offsets):
-            before = (len(kernel) - 1 - rim - offset - first[axis]) // stride
-            after = sides[axis] + taps.shape[axis] - 1 - before - d_y.shape[1 + axis]
-            padding.append((before, after))
-        return _stock(d_y, taps, 1, tuple(padding))
+    def shifts(offset: int) -> list[tuple[int, tuple[int, int, int]]]:
+        moves = (divmod(tap - size // 2 - offset, stride) for tap in range(size))
+        return [(tap, (by, -by, 0)) for tap, (by, missed) in enumerate(moves) if not missed]
 
-    phases = [phase(offsets) for offsets in product(range(stride), repeat=2)]
-    rows = [jnp.stack(phases[i * stride :][:stride], axis=3) for i in range(stride)]
-    woven = jnp.stack(rows, axis=2).reshape(count, stride * sides[0], -1, channels)
+    def phase(row: int, column: int, taps: Array) -> Array:
+        zero, same = np.zeros((), taps.dtype), (0, 0, 0)
+        parts = (
+            jax.lax.pad(taps[:, :, :, i, j], zero, (same, down, across, same))
+            for (i, down), (j, across) in product(shifts(row), shifts(column))
+        )
+        return sum(parts, jnp.zeros_like(taps[:, :, :, 0, 0]))
+
+    rows = [
+        jnp.stack([unfused(partial(phase, row, column), taps) for column in range(stride)], axis=3)
+        for row in range(stride)
+    ]
+    woven = jnp.stack(rows, axis=2).reshape(count, stride * d_y.shape[1], -1, channels)
     return woven[:, :height, :width]

@@ -23,7 +23,7 @@ def by_pixel(x: Array, size: int, stride: int) -> Array:
         return jnp.concatenate(taps, axis=-1)
 
     if size == 1:
-        return cut(x)
+        return x if stride == 1 else unfused(cut, x)
     rim = (size // 2,) * 2
     return unfused(cut, unfused(lambda x: jnp.pad(x, ((0, 0), rim, rim, (0, 0))), x))
 

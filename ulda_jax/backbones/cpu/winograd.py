@@ -1,11 +1,12 @@
-"""A 3x3 convolution by Winograd's F(4x4, 3x3): a 4x4 tile of output costs 36 products, not 144.
+"""A 3x3 convolution by Winograd's method: a tile of n×n outputs costs (n + 2)² products, not 9n².
 
 The transforms go along one axis at a time, each a loop of its own over rows of channels. The rest
 is one batched matrix product.
 """
 
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from math import isqrt
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,92 +16,122 @@ from jax import Array
 from ulda_jax._base.fusion import unfused
 from ulda_jax.backbones.cpu.blocks import in_blocks
 
+# Rounding errors about double with each step in size. These keep them under 1e-4 of the largest
+# value in float32, where the kernel's gradient is the first to pass that, and 3% in bfloat16.
+LARGEST_TILE, LARGEST_WITHOUT_GRADIENTS, LARGEST_IN_BFLOAT16 = 6, 7, 4
 _TILES_PER_CHANNEL = 3
-# With infinity, these round better in float32 than the usual 0, 1, -1, 2, -2.
-_POINTS = np.array([0.0, 1.0, -1.0, 0.5, -2.0])
 
 
-def _evaluation_matrix(terms: int) -> np.ndarray:
-    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+class _Transforms(NamedTuple):
+    input: np.ndarray  # [tile + 2, tile + 2]
+    kernel: np.ndarray  # [(tile + 2)², 9]
+    output: np.ndarray  # [tile, tile + 2]
 
 
-_INPUT = np.linalg.inv(_evaluation_matrix(6)).T.astype(np.float32)
-_KERNEL = np.kron(_evaluation_matrix(3), _evaluation_matrix(3)).astype(np.float32)
-_OUTPUT = _evaluation_matrix(4).T.astype(np.float32)
+@cache
+def _transforms(tile: int) -> _Transforms:
+    # Points at equal angles round better than the usual 0, ±1, ±2 and infinity.
+    angles = np.linspace(0, np.pi, tile + 2, endpoint=False)[:, None]
+
+    def values(terms: int) -> np.ndarray:
+        return np.cos(angles) ** np.arange(terms)[::-1] * np.sin(angles) ** np.arange(terms)
+
+    matrices = np.linalg.inv(values(tile + 2)).T, np.kron(values(3), values(3)), values(tile).T
+    return _Transforms(*(matrix.astype(np.float32) for matrix in matrices))
 
 
-def transform_kernel(kernel: Any) -> Any:
-    """From `[3,3,C,O]` to the `[36,C,O]` that `convolve` takes, in JAX or in NumPy."""
-    return (_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
+def best_tile(height: int, width: int, largest: int) -> int:
+    """The size that needs the fewest products. It ignores the batch, so rounding does too."""
+
+    def cost(tile: int) -> int:  # reading the kernel costs about as much as two more tiles
+        return (tile + 2) ** 2 * (_count_tiles(height, width, tile) + 2)
+
+    return min(range(2, largest + 1), key=cost)
+
+
+def transform_kernel(kernel: Any, tile: int) -> Any:
+    """From `[3,3,C,O]` to the `[(tile + 2)²,C,O]` that `convolve` takes, in JAX or in NumPy."""
+    return (_transforms(tile).kernel @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
 
 @partial(jax.jit, static_argnames="bfloat16")  # so that layers of one shape are traced once
 def convolve(x: Array, transformed: Array, bfloat16: bool = False) -> Array:
     """Padded to keep its size."""
-    weights = _rounded(transformed, bfloat16)
+    tile, weights = isqrt(len(transformed)) - 2, _rounded(transformed, bfloat16)
+    into, _, out = _transforms(tile)
 
     def block(x: Array) -> tuple[Array, None]:
-        return _from_tiles(_product(_to_tiles(x, _INPUT), weights), x.shape), None
+        return _from_tiles(_product(_to_tiles(x, into, tile), weights), out, x.shape), None
 
-    return in_blocks(block, _images_per_block(x), x)[0]
+    return in_blocks(block, _images_per_block(x, tile), x)[0]
 
 
 @partial(jax.jit, static_argnames="bfloat16")
-def gradients(x: Array, kernel: Array, d_y: Array, bfloat16: bool = False) -> tuple[Array, Array]:
-    """Of `x` and of the kernel. Both are convolutions of `d_y`, so they share its tiles."""
-    backwards = _rounded(transform_kernel(unfused(lambda k: k[::-1, ::-1].mT, kernel)), bfloat16)
+def gradients(
+    x: Array, transformed: Array, d_y: Array, bfloat16: bool = False
+) -> tuple[Array, Array]:
+    """Of `x` and of the 3x3 kernel. Both are convolutions of `d_y`, so they share its tiles."""
+    tile, weights = isqrt(len(transformed)) - 2, _rounded(transformed, bfloat16)
+    into, of_kernel, out = _transforms(tile)
+    into, out = into[:, ::-1], out[::-1]  # mirrored tiles save transforming a mirrored kernel
 
     def block(x: Array, d_y: Array) -> tuple[Array, Array]:
-        tiles = _to_tiles(d_y, _INPUT)
-        d_x = _from_tiles(_product(tiles, backwards), x.shape)
-        return d_x, jnp.einsum("tpc,tpo->tco", _to_tiles(x, _OUTPUT.T), tiles)
+        tiles = _to_tiles(d_y, into, tile)
+        d_x = _from_tiles(_product(tiles, weights, "tpo,tco->tpc"), out, x.shape)
+        return d_x, jnp.einsum("tpc,tpo->tco", _to_tiles(x, out.T, tile), tiles)
 
-    d_x, products = in_blocks(block, _images_per_block(x), x, d_y)
-    return d_x, (_KERNEL.T[::-1].copy() @ products.reshape(36, -1)).reshape(kernel.shape)
+    d_x, products = in_blocks(block, _images_per_block(x, tile), x, d_y)
+    d_kernel = of_kernel.T.copy() @ products.reshape(len(products), -1)
+    return d_x, d_kernel.reshape(3, 3, *products.shape[1:])
 
 
 def _rounded(weights: Array, bfloat16: bool) -> Array:
     return weights.astype(jnp.bfloat16) if bfloat16 else weights
 
 
-def _product(tiles: Array, weights: Array) -> Array:
-    return jnp.matmul(tiles.astype(weights.dtype), weights, preferred_element_type=tiles.dtype)
+def _product(tiles: Array, weights: Array, axes: str = "tpc,tco->tpo") -> Array:
+    rounded = tiles.astype(weights.dtype)
+    return jnp.einsum(axes, rounded, weights, preferred_element_type=tiles.dtype)
 
 
-def _images_per_block(x: Array) -> float:
+def _count_tiles(height: int, width: int, tile: int) -> int:
+    return -(-height // tile) * -(-width // tile)
+
+
+def _images_per_block(x: Array, tile: int) -> float:
     """A wide layer needs more tiles to be worth reading its weights for."""
-    return _TILES_PER_CHANNEL * x.shape[3] / (-(-x.shape[1] // 4) * -(-x.shape[2] // 4))
+    return _TILES_PER_CHANNEL * x.shape[3] / _count_tiles(x.shape[1], x.shape[2], tile)
 
 
-def _to_tiles(x: Array, matrix: np.ndarray) -> Array:
-    """`[36, tiles, C]`, from windows at a stride of 4 that are as wide as `matrix`: 4, or 6."""
+def _to_tiles(x: Array, matrix: np.ndarray, tile: int) -> Array:
+    """`[(tile + 2)², tiles, C]`, from windows as wide as `matrix`: a tile, or one with a rim."""
     _, height, width, channels = x.shape
     side = matrix.shape[1]
-    rim = (side - 4) // 2
+    rim = (side - tile) // 2
 
     def along(x: Array, axis: int, at: int) -> Array:
         span = x.shape[axis] - side + 1
-        terms = [jax.lax.slice_in_dim(x, k, k + span, 4, axis) for k in range(side)]
+        terms = [jax.lax.slice_in_dim(x, k, k + span, tile, axis) for k in range(side)]
         return _mix(matrix, terms, at)
 
-    edges = ((0, 0), (rim, rim + -height % 4), (rim, rim + -width % 4), (0, 0))
+    edges = ((0, 0), (rim, rim + -height % tile), (rim, rim + -width % tile), (0, 0))
     if np.any(edges):
         x = unfused(lambda x: jnp.pad(x, edges), x)
-    x = unfused(lambda x: along(x, axis=1, at=0), x)  # [6,N,down,W,C]
-    x = unfused(lambda x: along(x, axis=3, at=1), x)  # [6,6,N,down,across,C]
-    return x.reshape(36, -1, channels)
+    x = unfused(lambda x: along(x, axis=1, at=0), x)  # [points,N,down,W,C]
+    x = unfused(lambda x: along(x, axis=3, at=1), x)  # [points,points,N,down,across,C]
+    return x.reshape(len(matrix) ** 2, -1, channels)
 
 
-def _from_tiles(y: Array, shape: tuple[int, ...]) -> Array:
-    count, height, width, _ = shape
+def _from_tiles(y: Array, matrix: np.ndarray, shape: tuple[int, ...]) -> Array:
+    (count, height, width, _), (tile, points) = shape, matrix.shape
 
     def along(y: Array, axis: int, at: int) -> Array:
-        return _mix(_OUTPUT, [jax.lax.index_in_dim(y, k, axis, False) for k in range(6)], at)
+        return _mix(matrix, [jax.lax.index_in_dim(y, k, axis, False) for k in range(points)], at)
 
-    y = y.reshape(6, 6, count, -(-height // 4), -1, y.shape[-1])
-    y = unfused(lambda y: along(y, axis=1, at=4), y)  # [6,N,down,across,4,O]
-    y = unfused(lambda y: along(y, axis=0, at=2), y)  # [N,down,4,across,4,O]
-    return y.reshape(count, height + -height % 4, -1, y.shape[-1])[:, :height, :width]
+    y = y.reshape(points, points, count, -(-height // tile), -1, y.shape[-1])
+    y = unfused(lambda y: along(y, axis=1, at=4), y)  # [points,N,down,across,tile,O]
+    y = unfused(lambda y: along(y, axis=0, at=2), y)  # [N,down,tile,across,tile,O]
+    return y.reshape(count, height + -height % tile, -1, y.shape[-1])[:, :height, :width]
 
 
 def _mix(matrix: np.ndarray, terms: list[Array], at: int) -> Array:
