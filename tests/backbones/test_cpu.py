@@ -64,6 +64,16 @@ def test_every_size_of_tile_rounds_within_its_bound(tile):
         assert_close(winograd.gradients(x, transformed, d_y), pull(d_y), 1e-4)
 
 
+@pytest.mark.parametrize("images", [2, 90])  # with few tiles, the product is taken the other way
+def test_a_wide_layer_gives_the_same_with_its_kernel_swapped(images):
+    x, kernel = normal(images, 3, 3, winograd.WIDE), normal(3, 3, winograd.WIDE, 8)
+    swapped = winograd.transform_kernel(kernel.swapaxes(2, 3), 3)
+    assert_close(winograd.convolve(x, swapped, swapped=True), stock(x, kernel, 1), 1e-5)
+    d_y = stock(x, kernel, 1)
+    expected = jax.vjp(lambda *inputs: stock(*inputs, 1), d_y, kernel.swapaxes(2, 3))[1](x)
+    assert_close(winograd.gradients(d_y, swapped, x), expected, 1e-5)
+
+
 def test_tiles_are_chosen_to_waste_little():
     chosen = {side: winograd.best_tile(side, side, 6) for side in (1, 3, 6, 10, 42)}
     assert chosen == {1: 2, 3: 3, 6: 3, 10: 5, 42: 6}

@@ -25,7 +25,7 @@ def images(count, size, channels):
     return np.stack([stripes(n % 18, n, size) for n in range(count)])[..., None].repeat(channels, 3)
 
 
-@pytest.mark.parametrize(("name", "size"), [(RESNET, 150), ("timm/resnet50.a1_in1k", 100)])
+@pytest.mark.parametrize(("name", "size"), [(RESNET, 224), ("timm/resnet50.a1_in1k", 100)])
 def test_folding_batch_norm_leaves_the_features_alone(name, size):
     model, pixels = load_model(name, image_size=size), images(2, size, 3)
     expected = jax.jit(model.features)(model.variables, pixels)

@@ -28,7 +28,8 @@ def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module
         gain = params[norm]["scale"] / np.sqrt(running["var"] + EPSILON)
         kernel = params[conv]["kernel"] * gain
         if len(kernel) == 3 and (tile := _winograd_tile(module, conv, image_size)):
-            kernel = winograd.transform_kernel(kernel, tile)
+            wide = kernel.shape[3] >= winograd.WIDE
+            kernel = winograd.transform_kernel(kernel.swapaxes(2, 3) if wide else kernel, tile)
         folded[conv] = {"kernel": kernel, "bias": params[norm]["bias"] - running["mean"] * gain}
     fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
     return _Folded(**fields), {"params": folded}
@@ -48,7 +49,7 @@ class _Folded(ResNet):
     def _layer(self, x: Array, layer: Layer, train: bool) -> Array:
         weights: dict[str, Array] = self.get_variable("params", layer.conv)
         if weights["kernel"].ndim == 3:
-            x = winograd.convolve(x, weights["kernel"])
+            x = winograd.convolve(x, weights["kernel"], swapped=layer.width >= winograd.WIDE)
         else:
             x = self.conv(layer.conv, layer.width, layer.size, layer.stride)(x)
         return x + weights["bias"].astype(x.dtype)

@@ -19,6 +19,7 @@ from ulda_jax.backbones.cpu.blocks import in_blocks
 # Rounding errors about double with each step in size. These keep them under 1e-4 of the largest
 # value in float32, where the kernel's gradient is the first to pass that, and 3% in bfloat16.
 LARGEST_TILE, LARGEST_WITHOUT_GRADIENTS, LARGEST_IN_BFLOAT16 = 6, 7, 4
+WIDE = 512  # channels, from which the weights outweigh a few images' tiles
 _TILES_PER_CHANNEL = 3
 
 
@@ -54,14 +55,16 @@ def transform_kernel(kernel: Any, tile: int) -> Any:
     return (_transforms(tile).kernel @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
 
-@partial(jax.jit, static_argnames="bfloat16")  # so that layers of one shape are traced once
-def convolve(x: Array, transformed: Array, bfloat16: bool = False) -> Array:
-    """Padded to keep its size."""
+# Under jit so that layers of one shape are traced once.
+@partial(jax.jit, static_argnames=("bfloat16", "swapped"))
+def convolve(x: Array, transformed: Array, bfloat16: bool = False, swapped: bool = False) -> Array:
+    """Padded to keep its size. A `swapped` kernel has O before C, which suits a wide layer."""
     tile, weights = isqrt(len(transformed)) - 2, _rounded(transformed, bfloat16)
     into, _, out = _transforms(tile)
 
     def block(x: Array) -> tuple[Array, None]:
-        return _from_tiles(_product(_to_tiles(x, into, tile), weights), out, x.shape), None
+        tiles = _to_tiles(x, into, tile)
+        return _from_tiles(_product(tiles, weights, swapped), out, x.shape), None
 
     return in_blocks(block, _images_per_block(x, tile), x)[0]
 
@@ -77,7 +80,7 @@ def gradients(
 
     def block(x: Array, d_y: Array) -> tuple[Array, Array]:
         tiles = _to_tiles(d_y, into, tile)
-        d_x = _from_tiles(_product(tiles, weights, "tpo,tco->tpc"), out, x.shape)
+        d_x = _from_tiles(_product(tiles, weights, swapped=True), out, x.shape)
         return d_x, jnp.einsum("tpc,tpo->tco", _to_tiles(x, out.T, tile), tiles)
 
     d_x, products = in_blocks(block, _images_per_block(x, tile), x, d_y)
@@ -89,9 +92,13 @@ def _rounded(weights: Array, bfloat16: bool) -> Array:
     return weights.astype(jnp.bfloat16) if bfloat16 else weights
 
 
-def _product(tiles: Array, weights: Array, axes: str = "tpc,tco->tpo") -> Array:
-    rounded = tiles.astype(weights.dtype)
-    return jnp.einsum(axes, rounded, weights, preferred_element_type=tiles.dtype)
+def _product(tiles: Array, weights: Array, swapped: bool) -> Array:
+    multiply = partial(jnp.einsum, preferred_element_type=tiles.dtype)
+    (_, count, channels), rounded = tiles.shape, tiles.astype(weights.dtype)
+    if swapped and channels >= max(WIDE, 6 * count):
+        # XLA copies a product's second operand into a layout of its own, so make that the smaller.
+        return unfused(lambda y: y.mT, multiply("toc,tpc->top", weights, rounded))
+    return multiply("tpc,toc->tpo" if swapped else "tpc,tco->tpo", rounded, weights)
 
 
 def _count_tiles(height: int, width: int, tile: int) -> int:
