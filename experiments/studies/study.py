@@ -18,7 +18,7 @@ from ulda_jax._base.files import write_json, write_text
 from ulda_jax.analysis import plots
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.recipes.config import Config
-from ulda_jax.store.loading import load_network
+from ulda_jax.store.loading import load_network, warn_if_labels_leak
 from ulda_jax.store.model import Model
 
 ROWS = "results.json"
@@ -50,6 +50,7 @@ class Study(NamedTuple):
     def load_model(self) -> Model:
         if not self.model:
             raise UldaError("This study needs --model, whose features it works on.")
+        warn_if_labels_leak(self.model, self.config().data)
         return load_network(self.model, image_size=self.typed.get("image_size", 0))
 
     def features(self) -> tuple[np.ndarray, np.ndarray]:

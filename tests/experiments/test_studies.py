@@ -8,18 +8,15 @@ from experiments.studies import pretext, training
 from experiments.studies.frozen import calibration_error
 from experiments.studies.study import summarise
 from tests.helpers import SAMPLE_RUN, as_flags, tiny_settings
+from tests.store.published import write_transformer
 
 
 @pytest.fixture
 def study(benchmark_folder, tmp_path):
     def run(name, **changes):
-        settings = (
-            tiny_settings(benchmark_folder, epochs=1, val_episodes=0) | {"seeds": 1} | changes
-        )
-        assert (
-            ablate.command(as_flags(**settings, study=name, model=SAMPLE_RUN, workdir=tmp_path))
-            == 0
-        )
+        settings = tiny_settings(benchmark_folder, epochs=1, val_episodes=0)
+        settings |= {"seeds": 1, "model": SAMPLE_RUN} | changes
+        assert ablate.command(as_flags(**settings, study=name, workdir=tmp_path)) == 0
         assert (tmp_path / "plot.png").exists()
         return summarise(json.loads((tmp_path / "results.json").read_text())["rows"])
 
@@ -71,6 +68,11 @@ def test_studies_on_frozen_features(study):
         > 80
     )
     assert study("predict")["5 each for half the classes"]["AUROC (%)"][0] > 80
+
+
+def test_a_study_of_published_weights_says_that_they_saw_other_data(study, tmp_path, capsys):
+    study("heads", only=("cosine",), model=write_transformer(tmp_path / "tiny"), image_size=28)
+    assert "tiny saw other data" in capsys.readouterr().err
 
 
 def test_stripes_are_known_by_their_shape_and_not_by_their_histogram(study):
