@@ -25,9 +25,9 @@ from experiments.support.display import Bars, table
 from experiments.support.flagfiles import Given
 from experiments.timing import check, jax_step, pillow_episodes
 from experiments.timing.contenders import Steps, alone, race
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import cache_dir, write_json
-from ulda_jax.data.disk_array import DiskArray
 from ulda_jax.recipes.config import Config
 
 _OURS = "ulda_jax"

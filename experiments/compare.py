@@ -12,7 +12,7 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import Bars, table
 from experiments.support.flagfiles import Given
-from ulda_jax.data.preprocessing import FLAG_HELP
+from ulda_jax.images.preprocessing import FLAG_HELP
 from ulda_jax.labelling.comparison import Comparison, compare
 from ulda_jax.labelling.head_fits import AUTO, COSINE
 from ulda_jax.store.combined import AnyModel

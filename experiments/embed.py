@@ -16,7 +16,7 @@ from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import atomic
-from ulda_jax.labelling.features import embed
+from ulda_jax.store.embedding import embed
 
 
 def define_flags(values: flags.FlagValues) -> None:

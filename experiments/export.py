@@ -8,7 +8,7 @@ from absl import flags
 from experiments.support import classifying, options
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
-from ulda_jax.data.folders import scan
+from ulda_jax.images.folders import scan
 from ulda_jax.labelling.outputs import check_export_replaceable
 from ulda_jax.store import bundle
 

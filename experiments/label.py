@@ -21,7 +21,7 @@ from ulda_jax.app.opening import claimed, open_book
 from ulda_jax.app.project import Project
 from ulda_jax.app.server import serving
 from ulda_jax.app.session import Session
-from ulda_jax.data.folders import scan
+from ulda_jax.images.folders import scan
 from ulda_jax.labelling.head_fits import AUTO, check_head
 
 _TABLE = "labels.csv"

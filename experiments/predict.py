@@ -14,12 +14,12 @@ from experiments.support.display import Bars, table
 from experiments.support.flagfiles import Given
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import as_path
-from ulda_jax.data.sheets import guard
 from ulda_jax.labelling.classifier import check_unknown, predict_embedded
-from ulda_jax.labelling.features import embed_folder
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
 from ulda_jax.labelling.predictions import DISAGREEING_NOTE, Prediction
 from ulda_jax.labelling.sorting import check_sortable, sort_into
+from ulda_jax.labels.sheets import guard
+from ulda_jax.store.embedding import embed_folder
 
 _MOST_SHOWN = 15
 _ABOUT_UNKNOWN = "--unknown also takes some images of your own classes: "

@@ -8,7 +8,7 @@ from pathlib import Path
 from experiments.studies.study import Study
 from ulda_jax._base.errors import UldaError
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.data.decoding import Entry
+from ulda_jax.images.decoding import Entry
 
 _FIELDS = "steel", "solar", "blood"
 _ALPHABET = "Greek"

@@ -17,9 +17,9 @@ from experiments.studies.study import Row, Study, report
 from experiments.support.display import Bars
 from ulda_jax import fit_classifier, load_model, propagation, suggest
 from ulda_jax._base.files import atomic
-from ulda_jax.data.folders import Folder, scan
-from ulda_jax.data.tables import write_table
+from ulda_jax.images.folders import Folder, scan
 from ulda_jax.labelling.adapter import adapt
+from ulda_jax.labels.tables import write_table
 from ulda_jax.store.combined import AnyModel
 
 _BUDGET = 30

@@ -5,13 +5,13 @@ from absl import flags
 from experiments.support import options, trust
 from experiments.support.display import Bars
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.folders import Folder
-from ulda_jax.data.labels import read_answers
+from ulda_jax.images.folders import Folder
 from ulda_jax.labelling.classifier import Classifier
-from ulda_jax.labelling.features import Embedded
 from ulda_jax.labelling.fitting import DEFAULT_HEAD, audited, fit_answers
 from ulda_jax.labelling.head_fits import AUTO
+from ulda_jax.labels.answers import read_answers
 from ulda_jax.store import bundle
+from ulda_jax.store.embedding import Embedded
 
 _REFITTING = ("refine", "image_size", "combine", "pixel_range", "bands", "pad")
 

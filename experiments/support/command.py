@@ -17,7 +17,7 @@ from tqdm import tqdm
 from experiments.support import flagfiles, runtime
 from ulda_jax._base.errors import UldaError, UldaWarning
 from ulda_jax._base.files import cache_dir
-from ulda_jax.data.housekeeping import remove
+from ulda_jax._base.housekeeping import remove
 
 
 class Command(NamedTuple):

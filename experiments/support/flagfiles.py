@@ -10,7 +10,7 @@ from typing import NamedTuple
 from absl import flags
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.sheets import read_text
+from ulda_jax.labels.sheets import read_text
 
 RECIPES = Path(__file__).parent.parent / "flags"
 _LINE = re.compile(

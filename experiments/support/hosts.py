@@ -12,8 +12,8 @@ from experiments.support import options, runtime
 from experiments.support.display import Bars
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.mailbox import Mailbox
-from ulda_jax.data.folders import Folder, scan
-from ulda_jax.labelling.sharing import SharedFolder, dismiss, serve
+from ulda_jax.images.folders import Folder, scan
+from ulda_jax.store.sharing import SharedFolder, dismiss, serve
 
 Scan = Callable[[], Folder]
 

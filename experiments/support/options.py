@@ -10,7 +10,7 @@ from absl import flags
 from experiments.support import flagfiles
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import as_path, check_writable
-from ulda_jax.data.preprocessing import FLAG_HELP
+from ulda_jax.images.preprocessing import FLAG_HELP
 from ulda_jax.recipes.config import Config
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.loading import DEFAULT_MODELS, load_model

@@ -28,11 +28,11 @@ from experiments.support.flagfiles import Given
 from experiments.timing.contenders import alone
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.folders import scan
-from ulda_jax.data.pictures import EIGHT_BIT
-from ulda_jax.data.tables import write_table
-from ulda_jax.labelling.feature_cache import Computed, as_record, cached_rows
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import scan
+from ulda_jax.images.pictures import EIGHT_BIT
+from ulda_jax.labels.tables import write_table
+from ulda_jax.store.feature_cache import Computed, as_record, cached_rows
 from ulda_jax.store.loading import load_model
 from ulda_jax.store.model import Model
 from ulda_jax.store.packing import networks

@@ -16,6 +16,7 @@ import numpy as np
 
 from experiments.support.cores import make_a_device_a_core
 from experiments.support.flagfiles import format_flags
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import write_text
 from ulda_jax._base.progress import Progress, silent
@@ -24,7 +25,6 @@ from ulda_jax.backbones import Embedder
 from ulda_jax.backbones.base import on_axis
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.data.disk_array import DiskArray
 from ulda_jax.evaluation import Protocol, score_episodes
 from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
 from ulda_jax.augment.policy import POLICY
-from ulda_jax.data.disk_array import DiskArray
 from ulda_jax.recipes.config import Config
 
 _OPERATORS = {"aa", "ta", "crop", "r", "tim_add", "tim_sub"}

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from experiments.timing.pillow_episodes import PillowEpisodes
 from experiments.timing.torch_networks import NETWORKS
-from ulda_jax.data.disk_array import DiskArray
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax.recipes.config import Config
 
 

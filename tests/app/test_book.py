@@ -12,8 +12,8 @@ from ulda_jax.app import book as book_module
 from ulda_jax.app.book import UnsavedError
 from ulda_jax.app.changes import Change, Edit
 from ulda_jax.app.opening import claimed, open_book
-from ulda_jax.data.folders import scan
-from ulda_jax.data.tables import read_table
+from ulda_jax.images.folders import scan
+from ulda_jax.labels.tables import read_table
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from tests.app.serving import app_on, command
 from ulda_jax import Classifier
 from ulda_jax.app.server import serving
 from ulda_jax.app.session import Session
-from ulda_jax.data.tables import read_table
+from ulda_jax.labels.tables import read_table
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from tests.app.screen import (
     shown,
 )
 from ulda_jax import UldaWarning, load_model, suggest
-from ulda_jax.data.tables import read_table
+from ulda_jax.labels.tables import read_table
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from PIL import Image
 from tests.helpers import ROOT, stripes
 from ulda_jax import UldaError, data
 from ulda_jax.data import arrays
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
 
 
 def test_the_example_runs():

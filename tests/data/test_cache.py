@@ -8,9 +8,9 @@ import pytest
 
 from tests.helpers import ROOT
 from ulda_jax import UldaError, data
+from ulda_jax._base import housekeeping
 from ulda_jax._base.files import cache_dir
-from ulda_jax.data import housekeeping
-from ulda_jax.data.records import Records
+from ulda_jax._base.records import Records
 
 STUCK = """
 import sys

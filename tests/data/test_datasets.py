@@ -15,9 +15,9 @@ from experiments.train import command as train_command
 from tests.helpers import TINY, as_flags
 from ulda_jax import UldaError
 from ulda_jax.data import omniglot
-from ulda_jax.data.archives import unpack
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.data.images import Preprocessing
+from ulda_jax.images.archives import unpack
+from ulda_jax.images.reading import Preprocessing
 
 HOW = Preprocessing(8)
 SPLITS = ("train", "val", "test")

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from ulda_jax import UldaWarning, data
-from ulda_jax.data.class_folders import labelled_by_folder
 from ulda_jax.data.datasets import open_dataset
+from ulda_jax.labels.class_folders import labelled_by_folder
 
 
 def put(root, folders):

@@ -6,7 +6,7 @@ from PIL import Image
 
 from ulda_jax import UldaError, UldaWarning, data
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
 
 SPLITS = ("train", "val", "test")
 DOTS = 255 * np.eye(64, dtype=np.uint8).reshape(64, 8, 8)

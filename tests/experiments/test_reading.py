@@ -13,7 +13,7 @@ from experiments.timing.predict_again import command as timing_command
 from experiments.train import command as train_command
 from tests.helpers import SAMPLE_RUN, SAMPLES, TINY, as_flags, stripes, tiny_settings, write_labels
 from ulda_jax import Classifier, UldaWarning, embed, load_model
-from ulda_jax.data.images import decode
+from ulda_jax.images.reading import decode
 
 pytestmark = pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")
 

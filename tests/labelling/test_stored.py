@@ -7,9 +7,9 @@ import pytest
 
 from tests.helpers import SAMPLES, read_rows, true_labels, write_labels
 from ulda_jax import Classifier, UldaWarning, suggest
-from ulda_jax.data.class_folders import SORTED_RECORD
-from ulda_jax.data.labels import read_labels
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
+from ulda_jax.labels.answers import read_labels
+from ulda_jax.labels.class_folders import SORTED_RECORD
 from ulda_jax.store.bundle import read_bundle
 
 

@@ -13,8 +13,8 @@ from experiments import export, predict
 from tests.helpers import SAMPLE_RUN, read_rows, true_labels
 from tests.store.published import write_transformer
 from ulda_jax import UldaError, UldaWarning, embed, fit_classifier, load_model
-from ulda_jax.data.images import decode
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reading import decode
 
 MODEL = f"--model={SAMPLE_RUN}"
 LABELLED = ["--images=photos", "--labels=labels.csv"]

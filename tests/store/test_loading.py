@@ -12,7 +12,7 @@ import tifffile
 from tests.helpers import SAMPLE_RUN, SAMPLES, TINY, stripes, tiny_config, true_labels
 from tests.store.published import write_transformer
 from ulda_jax import Classifier, UldaError, embed, evaluate, fit_classifier, load_model, train
-from ulda_jax.data.preprocessing import UNSTATED, Preprocessing
+from ulda_jax.images.preprocessing import UNSTATED, Preprocessing
 from ulda_jax.store.loading import DEFAULT_MODELS, load_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")

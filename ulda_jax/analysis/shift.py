@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax.backbones.base import infer
-from ulda_jax.data.disk_array import DiskArray
 from ulda_jax.episodes.viewing import Pipeline
 from ulda_jax.geometry.kernels import kernel_mean, median_width, squared_mmd
 from ulda_jax.store.model import Model

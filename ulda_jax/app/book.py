@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ulda_jax._base.errors import UldaError
 from ulda_jax.app.changes import Change, Edit, Snapshot, apply, difference, snapshot
 from ulda_jax.app.history import missed
-from ulda_jax.data.label_table import LabelTable
-from ulda_jax.data.names import ImageIndex
+from ulda_jax.labels.label_table import LabelTable
+from ulda_jax.labels.names import ImageIndex
 
 _SETTLING_SECONDS = 0.2  # a file that has been still for this long is taken to be whole
 _FOLLOWING_SECONDS = 0.3

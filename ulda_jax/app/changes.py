@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.label_table import LabelTable
-from ulda_jax.data.tables import Row
 from ulda_jax.labelling.page import KEY_COLUMN
+from ulda_jax.labels.label_table import LabelTable
+from ulda_jax.labels.tables import Row
 
 TAG = "tag:"  # before a tag's name, as the name of a cell
 _ANSWERS = {"yes": True, "no": False, "": None}

@@ -11,11 +11,11 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir
 from ulda_jax.app.book import Book
 from ulda_jax.app.changes import TAG, Change, Edit
-from ulda_jax.data.corrections import holds_predictions
-from ulda_jax.data.folders import Folder
-from ulda_jax.data.labels import gather_answers
-from ulda_jax.data.names import ImageIndex
-from ulda_jax.data.tables import Table
+from ulda_jax.images.folders import Folder
+from ulda_jax.labels.answers import gather_answers
+from ulda_jax.labels.corrections import holds_predictions
+from ulda_jax.labels.names import ImageIndex
+from ulda_jax.labels.tables import Table
 
 
 @contextmanager

@@ -11,15 +11,15 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.app.book import Book, Version
 from ulda_jax.app.changes import Change, Edit
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.folders import Folder
-from ulda_jax.data.labels import Answers, refuse_unreadable
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import Folder
 from ulda_jax.labelling.audit import draw_audit
 from ulda_jax.labelling.decider import Decider, Scores, fit_classes, fit_tags
-from ulda_jax.labelling.features import embed_entries, embed_folder, with_pixel_range
 from ulda_jax.labelling.fitting import check_answers
 from ulda_jax.labelling.previews import shown_as
+from ulda_jax.labels.answers import Answers, refuse_unreadable
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import embed_entries, embed_folder, with_pixel_range
 
 _FIRST_ROUND, _LATER_ROUNDS = 30, 10
 

@@ -8,7 +8,7 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax.app.book import Version
 from ulda_jax.app.changes import Change, Edit
 from ulda_jax.app.project import Project
-from ulda_jax.data.folders import canonical
+from ulda_jax.images.folders import canonical
 
 _SECONDS_TO_TELL = 4
 

@@ -1,4 +1,4 @@
-"""From files to uint8 arrays. Nothing here imports JAX, so decoding workers start quickly."""
+"""The benchmarks, and any folder of classes, as uint8 arrays."""
 
 from ulda_jax.data.arrays import LabelledImages, load
 

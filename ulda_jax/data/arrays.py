@@ -9,7 +9,7 @@ import numpy as np
 from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.data.preprocessing import AUTO, PixelRange, Preprocessing
+from ulda_jax.images.preprocessing import AUTO, PixelRange, Preprocessing
 
 
 class LabelledImages(NamedTuple):

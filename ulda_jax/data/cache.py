@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import cache_dir, fingerprint
+from ulda_jax._base.housekeeping import cached_folder
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.decoding import Entry, decode_all
-from ulda_jax.data.disk_array import DiskArray
-from ulda_jax.data.housekeeping import cached_folder
-from ulda_jax.data.images import DECODING_VERSION, decode
-from ulda_jax.data.preprocessing import Preprocessing
-from ulda_jax.data.records import Records
-from ulda_jax.data.reports import report_skipped, summarise
+from ulda_jax._base.records import Records
+from ulda_jax.images.decoding import Entry, decode_all
+from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reading import DECODING_VERSION, decode
+from ulda_jax.images.reports import report_skipped, summarise
 
 
 class Listing(NamedTuple):

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from ulda_jax._base.errors import UldaError, UldaWarning, warn
 from ulda_jax._base.files import as_path, cache_dir, in_bucket
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data import cache, file_types, glyphs, omniglot, survey, tfds
-from ulda_jax.data.buckets import local_copy
+from ulda_jax.data import cache, glyphs, omniglot, tfds
 from ulda_jax.data.cache import ImageSet, Source
-from ulda_jax.data.decoding import Entry
 from ulda_jax.data.layouts import SPLITS, Splits, find_layout, folder_source, with_unlabelled
-from ulda_jax.data.preprocessing import AUTO, Preprocessing
+from ulda_jax.images import file_types, survey
+from ulda_jax.images.buckets import local_copy
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.preprocessing import AUTO, Preprocessing
 
 _WHAT_TO_GET = {
     "mini_imagenet": "miniImageNet is part of ImageNet, whose terms keep us from downloading it. "

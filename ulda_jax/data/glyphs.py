@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ulda_jax.data.cache import Source
-from ulda_jax.data.decoding import Entry
+from ulda_jax.images.decoding import Entry
 
 _SIZE = 48
 _LOOK_ALIKE = 0.9  # a correlation between two characters' pixels

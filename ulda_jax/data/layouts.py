@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data import file_types, omniglot, pickles
-from ulda_jax.data.archives import is_archive, unpack
+from ulda_jax.data import omniglot, pickles
 from ulda_jax.data.cache import Listing, Source
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.folders import class_folders, files_of, scan, walk
-from ulda_jax.data.names import find_file
-from ulda_jax.data.reports import listed
-from ulda_jax.data.tables import read_table
+from ulda_jax.images import file_types
+from ulda_jax.images.archives import is_archive, unpack
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import class_folders, files_of, scan, walk
+from ulda_jax.images.reports import listed
+from ulda_jax.labels.names import find_file
+from ulda_jax.labels.tables import read_table
 
 SPLITS = {
     "train": ("train", "training"),

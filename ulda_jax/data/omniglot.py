@@ -7,8 +7,8 @@ import numpy as np
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.data.cache import Source
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.folders import files_of, find_images
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import files_of, find_images
 
 URL = "https://github.com/brendenlake/omniglot/raw/master/python/"
 SHA256 = {

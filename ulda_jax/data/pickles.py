@@ -10,7 +10,7 @@ import numpy as np
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.data.cache import Source
-from ulda_jax.data.decoding import Entry
+from ulda_jax.images.decoding import Entry
 
 _ALLOWED = {
     "numpy": {"ndarray", "dtype"},

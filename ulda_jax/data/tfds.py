@@ -9,7 +9,7 @@ import numpy as np
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.data.cache import Listing, Source
-from ulda_jax.data.decoding import Entry
+from ulda_jax.images.decoding import Entry
 
 _SHARES = {"train": (0.0, 0.64), "val": (0.64, 0.8), "test": (0.8, 1.0)}
 _MAIN_SPLITS = ("train", "validation", "val", "test")

@@ -14,12 +14,12 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.types import Augment, Episode
-from ulda_jax.data.decoding import Entry, decode_all
-from ulda_jax.data.folders import scan
-from ulda_jax.labelling.features import Embedding, embed_folder, with_pixel_range
+from ulda_jax.images.decoding import Entry, decode_all
+from ulda_jax.images.folders import scan
 from ulda_jax.learner import Learner, State
 from ulda_jax.propagation.linear import Features, unit
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import Embedding, embed_folder, with_pixel_range
 from ulda_jax.store.model import Model
 
 _RANK = 64

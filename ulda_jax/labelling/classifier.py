@@ -10,13 +10,11 @@ from jax import Array
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.buckets import local_copy
-from ulda_jax.data.labels import Answers
+from ulda_jax.images.buckets import local_copy
 from ulda_jax.labelling import head_fits
 from ulda_jax.labelling.audit import Audit
 from ulda_jax.labelling.decider import Decider, Scores
 from ulda_jax.labelling.decision import Check, Rule
-from ulda_jax.labelling.features import Embedded, embed_folder
 from ulda_jax.labelling.predictions import (
     SKIPPED_NOTE,
     UNKNOWN,
@@ -27,8 +25,10 @@ from ulda_jax.labelling.predictions import (
     remember,
     tag_rows,
 )
+from ulda_jax.labels.answers import Answers
 from ulda_jax.store import bundle, checkpoints, packing
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import Embedded, embed_folder
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from ulda_jax import propagation
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.folders import scan
-from ulda_jax.data.labels import Labels, class_indices, read_answers, refuse_unreadable
+from ulda_jax.images.folders import scan
 from ulda_jax.labelling import cosines
 from ulda_jax.labelling.audit import Estimate, estimate
-from ulda_jax.labelling.features import embed_entries, embed_folder, with_pixel_range
 from ulda_jax.labelling.fitting import check_answers
 from ulda_jax.labelling.head_fits import AUTO, COSINE
+from ulda_jax.labels.answers import Labels, class_indices, read_answers, refuse_unreadable
 from ulda_jax.propagation.auto import class_folds
 from ulda_jax.recipes import parts
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import embed_entries, embed_folder, with_pixel_range
 
 Hits = Bool[np.ndarray, " held_out"]
 Classes = Int[np.ndarray, " images"]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.labels import number_classes
 from ulda_jax.labelling import cosines, decision, head_fits, tags
 from ulda_jax.labelling.decision import Check, Rule
 from ulda_jax.labelling.head_fits import AUTO
+from ulda_jax.labels.answers import number_classes
 from ulda_jax.propagation import Graph
 from ulda_jax.propagation.linear import unit
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.folders import Folder, scan
-from ulda_jax.data.labels import Answers, Labels, class_indices, read_answers, refuse_unreadable
+from ulda_jax.images.folders import Folder, scan
 from ulda_jax.labelling import head_fits
 from ulda_jax.labelling.audit import audit_classes, audit_tags
 from ulda_jax.labelling.classifier import Classifier, classifier_of, scores_of
 from ulda_jax.labelling.decider import fit_classes, fit_tags, usable_tags
-from ulda_jax.labelling.features import Embedded, embed_entries, embed_folder, with_pixel_range
 from ulda_jax.labelling.head_fits import AUTO
 from ulda_jax.labelling.predictions import contradictions, remember
 from ulda_jax.labelling.refining import refined
+from ulda_jax.labels.answers import Answers, Labels, class_indices, read_answers, refuse_unreadable
 from ulda_jax.propagation import neighbour_graph
 from ulda_jax.recipes import parts
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import Embedded, embed_entries, embed_folder, with_pixel_range
 
 DEFAULT_HEAD = head_fits.COSINE
 MOST_LABELS = 20_000

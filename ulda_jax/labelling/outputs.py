@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir
-from ulda_jax.data import corrections
-from ulda_jax.data.buckets import local_copy
-from ulda_jax.data.labels import Labels, label_sources
-from ulda_jax.data.records import Records
-from ulda_jax.data.tables import Row, Table, write_table
+from ulda_jax._base.records import Records
+from ulda_jax.images.buckets import local_copy
 from ulda_jax.labelling.predictions import NOTES, Prediction
+from ulda_jax.labels import corrections
+from ulda_jax.labels.answers import Labels, label_sources
+from ulda_jax.labels.tables import Row, Table, write_table
 
 # Pages of the first release have only their title to go by.
 _PAGE_MARK = re.compile(rb'name="generator" content="ulda_jax"|<title>Label these images</title>')

@@ -10,12 +10,12 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ulda_jax.data.archives import is_archive
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.labels import Labels, label_sources
-from ulda_jax.data.preprocessing import Preprocessing
-from ulda_jax.data.tables import read_table
+from ulda_jax.images.archives import is_archive
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.labelling.previews import preview
+from ulda_jax.labels.answers import Labels, label_sources
+from ulda_jax.labels.tables import read_table
 
 STATIC = Path(__file__).with_name("static")
 KEY_COLUMN = "key"  # of a label table: the number key of the row's class

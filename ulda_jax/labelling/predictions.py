@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ulda_jax.data.corrections import UNKNOWN as UNKNOWN
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.folders import canonical
-from ulda_jax.data.labels import Answers
-from ulda_jax.data.survey import digests
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import canonical
+from ulda_jax.images.survey import digests
 from ulda_jax.labelling.decider import Scores
+from ulda_jax.labels.answers import Answers
+from ulda_jax.labels.corrections import UNKNOWN as UNKNOWN
 
 SKIPPED_NOTE, UNKNOWN_NOTE, DISAGREEING_NOTE = NOTES = (
     "skipped: ",

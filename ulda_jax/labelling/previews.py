@@ -3,8 +3,8 @@
 import io
 from typing import NamedTuple
 
-from ulda_jax.data.images import Content, open_image
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reading import Content, open_image
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.model import Model
 

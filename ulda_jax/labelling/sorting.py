@@ -11,11 +11,11 @@ from typing import Any
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir, in_bucket, parse_versioned, write_json
-from ulda_jax.data.class_folders import SORTED_RECORD, SORTED_VERSION
-from ulda_jax.data.decoding import Entry
-from ulda_jax.data.file_types import is_clutter, is_note
-from ulda_jax.data.folders import files_of
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.file_types import is_clutter, is_note
+from ulda_jax.images.folders import files_of
 from ulda_jax.labelling.predictions import Prediction
+from ulda_jax.labels.class_folders import SORTED_RECORD, SORTED_VERSION
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[.~ ]|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)  # on Windows

@@ -11,18 +11,18 @@ from ulda_jax import propagation
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, parse_versioned, write_json, write_text
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.folders import scan
-from ulda_jax.data.label_table import LabelTable
-from ulda_jax.data.labels import Answers, Labels, label_sources, read_answers, refuse_unreadable
+from ulda_jax.images.folders import scan
 from ulda_jax.labelling import methods
 from ulda_jax.labelling.audit import draw_audit
-from ulda_jax.labelling.features import Embedded, embed_entries, embed_folder, with_pixel_range
 from ulda_jax.labelling.iwal_rounds import MEMORY_VERSION, Memory
 from ulda_jax.labelling.outputs import check_page_replaceable, check_replaceable
 from ulda_jax.labelling.page import labelling_page
 from ulda_jax.labelling.pool import Pool, Round
 from ulda_jax.labelling.previews import shown_as
+from ulda_jax.labels.answers import Answers, Labels, label_sources, read_answers, refuse_unreadable
+from ulda_jax.labels.label_table import LabelTable
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import Embedded, embed_entries, embed_folder, with_pixel_range
 
 MOST_SUGGESTED = 2000
 MOST_CANDIDATES = 30_000

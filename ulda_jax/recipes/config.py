@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.preprocessing import AUTO, FLAG_HELP, Preprocessing
+from ulda_jax.images.preprocessing import AUTO, FLAG_HELP, Preprocessing
 
 
 def _setting(default: Any, text: str, **rules: Any) -> Any:

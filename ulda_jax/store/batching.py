@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones.base import batch_size
-from ulda_jax.data.disk_array import DiskArray
 
 _AHEAD = 2  # batches that are kept waiting, so that no device is idle
 

@@ -7,8 +7,8 @@ from safetensors.numpy import load, save
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir, fingerprint
+from ulda_jax._base.records import Records
 from ulda_jax._base.types import Tree
-from ulda_jax.data.records import Records
 from ulda_jax.store import checkpoints
 
 

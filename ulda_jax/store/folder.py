@@ -10,7 +10,7 @@ import filelock
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import parse_versioned, write_json
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes.config import Config
 
 FORMAT_VERSION = 2

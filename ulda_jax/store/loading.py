@@ -11,8 +11,8 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones import configs, hub, pretrained
-from ulda_jax.data.buckets import local_copy
-from ulda_jax.data.preprocessing import AUTO, PixelRange, Preprocessing
+from ulda_jax.images.buckets import local_copy
+from ulda_jax.images.preprocessing import AUTO, PixelRange, Preprocessing
 from ulda_jax.store import bundle, folder, mirror, packing, stored_features
 from ulda_jax.store.chosen import chosen_variables
 from ulda_jax.store.combined import AnyModel, together

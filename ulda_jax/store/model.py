@@ -12,13 +12,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.types import Tree
 from ulda_jax.augment.pipeline import to_unit_range
 from ulda_jax.backbones.base import infer
 from ulda_jax.backbones.folded import fold
-from ulda_jax.data.disk_array import DiskArray
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.store.batching import Batched
 
 OBJECT = "<object>"

@@ -12,7 +12,7 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones.base import initialise
 from ulda_jax.backbones.vit import PUBLISHED, VisionTransformer
-from ulda_jax.data.preprocessing import Preprocessing
+from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes import parts
 from ulda_jax.store import checkpoints
 from ulda_jax.store.combined import AnyModel, together

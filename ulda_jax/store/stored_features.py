@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.folders import canonical
+from ulda_jax.images.folders import canonical
 
 _UNREADABLE = (ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error)
 

@@ -25,9 +25,9 @@ from ulda_jax.backbones.base import on_axis
 from ulda_jax.backbones.statistics import with_mean_statistics
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.data.preprocessing import AUTO, Preprocessing
 from ulda_jax.episodes.samplers import stateful
 from ulda_jax.episodes.viewing import EpisodeViews
+from ulda_jax.images.preprocessing import AUTO, Preprocessing
 from ulda_jax.learner import Learner
 from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import StatefulSampler, Tree
-from ulda_jax.data.disk_array import DiskArray
 from ulda_jax.recipes.config import Config
 from ulda_jax.training.devices import Team
 from ulda_jax.training.step import Shard, episode_keys

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.decoding import decode_all
-from ulda_jax.data.folders import find_images
-from ulda_jax.data.images import Preprocessing
-from ulda_jax.data.labels import class_indices, read_labels, refuse_unreadable
 from ulda_jax.evaluation import leave_one_out
 from ulda_jax.heads.nearest_mean import cosine
+from ulda_jax.images.decoding import decode_all
+from ulda_jax.images.folders import find_images
+from ulda_jax.images.reading import Preprocessing
+from ulda_jax.labels.answers import class_indices, read_labels, refuse_unreadable
 from ulda_jax.store.model import Model
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import Dataset, open_dataset
-from ulda_jax.data.disk_array import DiskArray
-from ulda_jax.data.preprocessing import Preprocessing
 from ulda_jax.episodes.classes import number_classes
+from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes.config import Config
 
 Split = Any

@@ -10,9 +10,9 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import Dataset
-from ulda_jax.data.preprocessing import Preprocessing
 from ulda_jax.evaluation import Protocol, Result, score_episodes
 from ulda_jax.geometry.clustering import kmeans
+from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
 from ulda_jax.store.metrics import Metrics

@@ -1,0 +1,30 @@
+from . import augment as augment
+from . import backbones as backbones
+from . import data as data
+from . import episodes as episodes
+from . import evaluation as evaluation
+from . import geometry as geometry
+from . import heads as heads
+from . import objectives as objectives
+from . import propagation as propagation
+from ._base.errors import UldaError as UldaError
+from ._base.errors import UldaWarning as UldaWarning
+from ._base.types import Episode as Episode
+from ._base.types import Head as Head
+from ._base.types import Mix as Mix
+from ._base.types import Objective as Objective
+from .analysis.assessment import evaluate as evaluate
+from .backbones.base import Backbone as Backbone
+from .labelling.adapter import adapt as adapt
+from .labelling.classifier import Classifier as Classifier
+from .labelling.comparison import compare as compare
+from .labelling.fitting import fit_classifier as fit_classifier
+from .labelling.suggestions import suggest as suggest
+from .learner import Learner as Learner
+from .recipes.config import Config as Config
+from .store.embedding import embed as embed
+from .store.loading import load_model as load_model
+from .store.model import Model as Model
+from .training.loop import train as train
+
+__version__: str

@@ -1,0 +1,126 @@
+"""Unpacking zip and tar archives into the cache, within limits."""
+
+import errno
+import json
+import lzma
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax._base.files import fingerprint
+from ulda_jax._base.housekeeping import cached_folder
+
+_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+MAX_MEMBERS = 2_000_000
+MAX_BYTES = 2**37
+MAX_EXPANSION = 200  # times the archive's own size, once past FREE_BYTES
+FREE_BYTES = 2**28
+_LEFT_OUT = ".left-out.json"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error),
+    *(EOFError, OSError, RuntimeError, ValueError),
+)
+
+Member = tuple[PurePosixPath, IO[bytes] | None]
+
+
+class BadArchive(UldaError):
+    """Among other images it is one skipped item, for `reason`."""
+
+    def __init__(self, verdict: str, archive: Path, reason: str) -> None:
+        super().__init__(f"{verdict} {archive}: {reason}.")
+        self.reason = reason
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def unpack(archive: Path) -> Path:
+    """The folder that holds the archive's plain files."""
+    return cached_folder("archives", fingerprint([archive]), partial(_unpack_into, archive))
+
+
+def left_out_of(folder: Path) -> dict[str, str]:
+    """Why each member that is not in an unpacked folder was left out."""
+    return json.loads((folder / _LEFT_OUT).read_bytes())
+
+
+def _unpack_into(archive: Path, folder: Path) -> None:
+    left_out = {}
+    try:
+        with archive.open("rb") as file:
+            members = _zip_members if file.read(2) == b"PK" else _tar_members
+        for name, stream in members(archive):
+            target = folder / name
+            if stream is None:
+                left_out[str(name)] = "a link or special file in an archive"
+                continue
+            if target.exists():
+                left_out[f"{name} (earlier copy)"] = "the archive has a later file of that name"
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with stream, target.open("wb") as file:
+                shutil.copyfileobj(stream, file)
+    except _DAMAGE as error:
+        if getattr(error, "errno", None) in _NO_ROOM:
+            raise
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(":")
+        raise BadArchive("Cannot unpack", archive, f"a broken archive: {cause}") from error
+    (folder / _LEFT_OUT).write_text(json.dumps(left_out))
+
+
+def _zip_members(archive: Path) -> Iterator[Member]:
+    with zipfile.ZipFile(archive) as file:
+        members = [m for m in file.infolist() if not m.filename.endswith(("/", "\\"))]
+        _check_limits(archive, len(members), sum(member.file_size for member in members))
+        names = [_safe_name(archive, _zip_name(member)) for member in members]
+        for name, member in zip(names, members, strict=True):
+            yield name, file.open(member)
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    # macOS and Linux write UTF-8 names without the flag that says so.
+    if member.create_system == 3 and not member.flag_bits & 0x800:
+        return member.orig_filename.encode("cp437").decode(errors="replace")
+    return member.filename
+
+
+def _tar_members(archive: Path) -> Iterator[Member]:
+    with tarfile.open(archive) as file:
+        size = 0
+        for count, member in enumerate(file, start=1):
+            size += member.size
+            _check_limits(archive, count, size)
+            name = _safe_name(archive, member.name)
+            if not member.isdir():
+                yield name, file.extractfile(member) if member.isfile() else None
+
+
+def _safe_name(archive: Path, name: str) -> PurePosixPath:
+    path = PureWindowsPath(name)  # takes either slash, and knows drives
+    if path.anchor or ".." in path.parts:
+        raise BadArchive("Refusing", archive, f"its member '{name}' points outside the archive")
+    return PurePosixPath(*path.parts)
+
+
+def _check_limits(archive: Path, count: int, size: int) -> None:
+    if count > MAX_MEMBERS:
+        raise BadArchive(
+            "Refusing", archive, f"it has more than the limit of {MAX_MEMBERS:,} files"
+        )
+    if size > FREE_BYTES and size > (
+        limit := min(MAX_BYTES, MAX_EXPANSION * archive.stat().st_size)
+    ):
+        raise BadArchive(
+            "Refusing",
+            archive,
+            f"it unpacks to more than its limit of {max(limit, FREE_BYTES):,} bytes. If you trust "
+            "it, unpack it and give the folder",
+        )

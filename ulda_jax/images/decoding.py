@@ -1,0 +1,87 @@
+"""Decoding many images on all cores, a bounded window at a time."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax.images.pictures import MAX_DECODED_BYTES
+from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reading import Content, Decoded, opened, preprocess
+
+_WINDOW_BYTES = 2**25
+_WINDOW_IMAGES = 2048
+_MOST_PER_TASK = 64
+# Threads start at once, and Pillow lets a few of them run together. Processes scale further.
+_WORTH_PROCESSES = 2000
+_CORES_FOR_THREADS = 2
+
+
+class Entry(NamedTuple):
+    name: str
+    label: str
+    content: Content
+
+
+class Window(NamedTuple):
+    """The entries that decoded, with their pixels and notes, and why each other did not."""
+
+    entries: list[Entry]
+    pixels: np.ndarray
+    skipped: dict[str, str]
+    notes: list[str]
+
+
+def _attempt(content: Content, how: Preprocessing, most_bytes: float) -> Decoded | str | None:
+    """The image, or why it cannot be read, or None if it is larger than `most_bytes`."""
+    try:
+        with opened(content, how) as picture:
+            return preprocess(picture, how) if picture.nbytes <= most_bytes else None
+    except UldaError as error:
+        return str(error)
+
+
+def _attempt_each(
+    contents: list[Content], how: Preprocessing, most_bytes: float
+) -> list[Decoded | str | None]:
+    return [_attempt(content, how, most_bytes) for content in contents]
+
+
+def decode_all(entries: Iterable[Entry], count: int, how: Preprocessing) -> Iterator[Window]:
+    """The next window is decoded while the caller works on this one."""
+    import joblib  # slow to import, and not needed when all is cached
+
+    remaining, cores = iter(entries), joblib.cpu_count()
+    size = int(np.clip(_WINDOW_BYTES // np.prod(how.shape), 1, _WINDOW_IMAGES))
+    size = size // 128 * 128 or size  # whole batches for a model
+    many = count >= _WORTH_PROCESSES and cores > _CORES_FOR_THREADS
+    parallel = joblib.Parallel(cores, "loky" if many else "threading", max_nbytes=None)
+
+    def next_window() -> Window | None:
+        if not (window := list(islice(remaining, size))):
+            return None
+        contents = [entry.content for entry in window]
+        step = int(np.clip(len(window) // (4 * cores), 1, _MOST_PER_TASK))
+        tasks = parallel(
+            joblib.delayed(_attempt_each)(contents[i : i + step], how, MAX_DECODED_BYTES / cores)
+            for i in range(0, len(contents), step)
+        )
+        # Images too large for a worker's share of the memory have waited, and go one at a time.
+        attempts = zip(window, (result for task in tasks for result in task), strict=True)
+        pairs = [(e, result or _attempt(e.content, how, np.inf)) for e, result in attempts]
+        good = [(entry, result) for entry, result in pairs if isinstance(result, Decoded)]
+        return Window(
+            [entry for entry, _ in good],
+            np.array([result.pixels for _, result in good], np.uint8).reshape(-1, *how.shape),
+            {entry.name: result for entry, result in pairs if isinstance(result, str)},
+            [result.notes for _, result in good],
+        )
+
+    with parallel, ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(next_window)
+        while (window := coming.result()) is not None:
+            coming = ahead.submit(next_window)
+            yield window

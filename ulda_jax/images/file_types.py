@@ -1,0 +1,55 @@
+"""Which of the files in a folder are images, which are clutter, and which must be accounted for."""
+
+from pathlib import Path
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reading import opened
+
+
+def _suffixes(text: str) -> frozenset[str]:
+    return frozenset(f".{word}" for word in text.split())
+
+
+FIRST_SUFFIXES = _suffixes("jpg jpeg jfif png tif tiff bmp webp gif heic heif")
+"""All that the first release looked for."""
+# These only save opening a file to see. Its content decides how it is read.
+IMAGE_SUFFIXES = FIRST_SUFFIXES | _suffixes("jpe avif hif jp2 j2k pbm pgm ppm pnm tga lsm stk btf")
+_NOTES = _suffixes(
+    "txt md rst rtf doc docx odt ppt pptx csv tsv xls xlsx ods json jsonl geojson xml yaml yml "
+    "toml ini cfg log html htm py ipynb sh r m db lnk url bak tmp lock tfw jgw pgw prj xmp aae "
+    "wld ovr msk aux flags ulda npz onnx safetensors"
+)
+# Most of these are TIFF files, in which a reader finds only a preview or a mosaic.
+_CAMERA_RAW = _suffixes("arw cr2 cr3 dng nef nrw orf pef raf rw2 srw")
+
+
+def suffix_of(name: str) -> str:
+    _, dot, suffix = name.rpartition(".")
+    return "" if not dot or "/" in suffix else f".{suffix.lower()}"
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Icon\r")
+
+
+def is_note(name: str) -> bool:
+    return suffix_of(name) in _NOTES
+
+
+def why_not_an_image(path: Path) -> str | None:
+    """For a file whose name does not tell. None if it is an image, and empty if it is a note."""
+    if (suffix := suffix_of(path.name)) in _CAMERA_RAW:
+        return "a camera's raw file; export it as TIFF or JPEG"
+    try:
+        with opened(path, Preprocessing(1)):
+            return None
+    except UldaError as error:
+        if str(error) not in ("not a readable image", "empty file"):
+            return str(error)
+    with path.open("rb") as file:
+        head = file.read(1024)
+    is_text = all(byte >= 32 or byte in b"\t\n\r" for byte in head)
+    if is_text and not suffix:  # README, LICENSE
+        return ""
+    return "not in an image format that can be read"

@@ -1,0 +1,140 @@
+"""Finding the images in a folder or an archive, and accounting for the other files."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax._base.files import PathLike
+from ulda_jax._base.progress import Progress, silent
+from ulda_jax.images import file_types
+from ulda_jax.images.archives import BadArchive, is_archive, left_out_of, unpack
+from ulda_jax.images.buckets import local_copy
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.file_types import is_clutter
+from ulda_jax.images.reports import report_skipped
+from ulda_jax.images.survey import Facts, facts_of
+
+Found = tuple[str, Path | str]
+"""A name, and its image file or the reason why it is left out."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Folder:
+    """A folder as it was when scanned. It stands for its path, and is not walked again."""
+
+    path: str
+    entries: list[Entry]
+    skipped: dict[str, str]
+    _facts: list[Facts] = field(default_factory=list)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.path
+
+    def facts(self, progress: Progress = silent) -> list[Facts]:
+        """For each entry. The files are surveyed once."""
+        if not self._facts:
+            self._facts[:] = facts_of(self.entries, progress)
+        return self._facts
+
+
+def canonical(name: str) -> str:
+    """One spelling of a path on every system. macOS stores accents as separate characters."""
+    if name.isascii():
+        return name
+    raw = name.encode(errors="surrogateescape")
+    return unicodedata.normalize("NFC", raw.decode(errors="backslashreplace"))
+
+
+def scan(images: PathLike) -> Folder:
+    """Every image under `images`, sorted by its path from there, and labelled by its folder."""
+    if isinstance(images, Folder):
+        return images
+    origin, root = os.fspath(images), local_copy(images)
+    if not root.exists():
+        raise UldaError(f"{origin} does not exist.")
+    if root.is_dir():
+        found = walk(root)
+    elif is_archive(root.name):
+        found = _members(root, "")
+    else:
+        found = iter([(root.name, root)]) if root.is_file() else iter([])
+    named = sorted(((canonical(name), what) for name, what in found), key=_order)
+    entries = [Entry(n, n.rpartition("/")[0], what) for n, what in named if isinstance(what, Path)]
+    skipped = {name: what for name, what in named if isinstance(what, str)}
+    if not entries:
+        if skipped:
+            report_skipped(origin, 0, skipped)
+        raise UldaError(f"{origin} holds 0 images.")
+    return Folder(origin, entries, skipped)
+
+
+def _order(found: Found) -> tuple[str, str]:
+    return found[0], str(found[1])  # two spellings of one name may both exist
+
+
+def find_images(images: PathLike) -> list[Entry]:
+    return scan(images).entries
+
+
+def walk(
+    folder: Path, prefix: str = "", above: frozenset[Path] = frozenset(), open_archives: bool = True
+) -> Iterator[Found]:
+    real = folder.resolve()
+    if any(ancestor.is_relative_to(real) for ancestor in above):  # a link that loops back
+        return
+    with os.scandir(folder) as listing:
+        children = [child for child in listing if not is_clutter(child.name)]
+    if above and {"run.json", "metrics.jsonl"} <= {child.name for child in children}:
+        return  # a run folder of ours, whose curves are not data
+    for child in children:
+        path, name = folder / child.name, prefix + child.name
+        looks_like_image = file_types.suffix_of(child.name) in file_types.IMAGE_SUFFIXES
+        try:
+            if path.is_dir() if child.is_symlink() else child.is_dir():
+                yield from walk(path, f"{name}/", above | {real}, open_archives)
+            elif looks_like_image:
+                yield name, path
+            elif file_types.is_note(child.name):
+                continue
+            elif not path.is_file():
+                yield name, "a broken link, or no ordinary file"
+            elif not is_archive(child.name):
+                if (reason := file_types.why_not_an_image(path)) != "":
+                    yield name, reason or path
+            elif open_archives:
+                yield from _members(path, f"{name}/")
+            else:
+                yield name, "an archive within an archive; unpack the outer one"
+        except BadArchive as error:
+            yield name, error.reason
+        except OSError as error:
+            yield name, error.strerror or str(error)
+
+
+def _members(archive: Path, prefix: str) -> Iterator[Found]:
+    folder = unpack(archive)
+    yield from walk(folder, prefix, open_archives=False)
+    for name, reason in left_out_of(folder).items():
+        if not any(map(is_clutter, name.split("/"))) and not file_types.is_note(name):
+            yield prefix + name, reason
+
+
+def files_of(entries: Iterable[Entry]) -> list[Path]:
+    return [entry.content for entry in entries if isinstance(entry.content, Path)]
+
+
+def class_folders(labels: Iterable[str]) -> dict[str, str]:
+    """The class of each folder that holds images: `cat/batch2` is `cat`, beside `cat` or `dog`.
+
+    Classes lie as deep as the shallowest of these folders, so `alphabet/letter` stays whole where
+    all are of that form.
+    """
+    folders = set(labels)
+    level = min((folder.count("/") + 1 for folder in folders if folder), default=1)
+    return {folder: "/".join(folder.split("/")[:level]) for folder in folders}

@@ -1,0 +1,193 @@
+"""Decoding one image, by the same rules at training and at prediction."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax.images import depth, pillow_formats
+from ulda_jax.images.pictures import EIGHT_BIT, MAX_PIXELS, Picture, Raster, depth_of, from_samples
+from ulda_jax.images.preprocessing import UNSTATED, PixelRange, Preprocessing
+
+DECODING_VERSION = 3  # raise it when the same files would decode differently
+MAX_FILE_BYTES = 2**30
+TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ROWS_AT_A_TIME = 256
+_IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+Content = Path | bytes | np.ndarray
+"""A file, its bytes, or pixels [H,W] or [H,W,C]."""
+
+
+class Decoded(NamedTuple):
+    """`notes` has the file's depth, then a line for each thing that its owner should know."""
+
+    pixels: np.ndarray
+    notes: str
+
+
+def decode(content: Content, how: Preprocessing) -> np.ndarray:
+    with opened(content, how) as picture:
+        return preprocess(picture, how).pixels
+
+
+def open_image(content: Content, wanted_size: int, how: Preprocessing | None = None) -> Image.Image:
+    """The picture, upright and opaque, in 8-bit grey or RGB. A `UldaError` says why not.
+
+    It shows the bands and the range of `how`. A JPEG may be reduced, to twice `wanted_size`.
+    """
+    how = how._replace(size=wanted_size) if how else Preprocessing(wanted_size)
+    with opened(content, how) as picture:
+        return _render(picture, how.pixel_range)[0]
+
+
+@contextmanager
+def opened(content: Content, how: Preprocessing) -> Iterator[Picture]:
+    """Whatever goes wrong with the file, here or in the block, is raised as a `UldaError`."""
+    # Pillow warns of odd metadata. `catch_warnings` would not be safe with several threads.
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_PILLOW)
+    try:
+        if isinstance(content, np.ndarray):
+            yield Picture(
+                lambda: from_samples(content, how.bands), content.nbytes, depth_of(content.dtype)
+            )
+        else:
+            with _open_file(content) as file:
+                yield _open_picture(file, how)
+    except UldaError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise UldaError(f"more than the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise UldaError("not a readable image") from error
+    except MemoryError as error:
+        raise UldaError("too large for the free memory") from error
+    except Exception as error:  # decoders raise all manner of errors on damaged files
+        raise UldaError(getattr(error, "strerror", None) or str(error) or "damaged") from error
+    finally:
+        if _IGNORE_PILLOW in filters:
+            filters.remove(_IGNORE_PILLOW)
+
+
+def preprocess(picture: Picture, how: Preprocessing) -> Decoded:
+    image, remarks = _render(picture, how.pixel_range)
+    image = _in_mode(image, "L" if how.channels == 1 else "RGB")
+    square = _padded if how.pad else _stretched
+    pixels = np.asarray(square(image, how.size)).reshape(how.shape)
+    notes = "\n".join(filter(None, (picture.depth, picture.unused, *remarks)))
+    return Decoded(255 - pixels if how.invert else pixels, notes)
+
+
+def _open_file(content: Path | bytes) -> IO[bytes]:
+    if isinstance(content, bytes):
+        return io.BytesIO(content)
+    size = content.stat().st_size
+    if size == 0:  # as are pipes and devices, which could keep a reader waiting
+        raise UldaError("empty file")
+    if size > MAX_FILE_BYTES:
+        raise UldaError(f"more than the limit of {MAX_FILE_BYTES:,} bytes")
+    return content.open("rb")
+
+
+def _open_picture(file: IO[bytes], how: Preprocessing) -> Picture:
+    if file.read(4) not in TIFF_MAGICS:
+        return pillow_formats.open_picture(file, how.bands, how.size)
+    from ulda_jax.images import tiffs  # slow to import
+
+    file.seek(0)
+    # Models from before ranges were stored have only ever seen a file's first page.
+    return tiffs.open_picture(file, how.bands, how.size, how.pixel_range != UNSTATED)
+
+
+def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str]]:
+    """Each step lets go of the one before, since any of them may take hundreds of megabytes."""
+    raster, misfit = picture.load(), ""
+    if isinstance(raster.values, np.ndarray):
+        if picture.depth != EIGHT_BIT:
+            misfit = depth.misfit(raster.values, pixel_range, raster.no_data)
+        raster = raster._replace(
+            values=depth.to_eight_bits(raster.values, pixel_range, raster.no_data),
+            alpha=None if raster.alpha is None else depth.to_eight_bits(raster.alpha, UNSTATED),
+        )
+        raster = Raster(_from_levels(raster), raster.orientation)
+    remarks = [misfit, _doubtful_alpha(raster.values)]
+    image, turn = _opaque(raster.values), _TO_UPRIGHT.get(raster.orientation)
+    del raster
+    return image if turn is None else image.transpose(turn), remarks
+
+
+def _doubtful_alpha(image: Any) -> str:
+    """Unless told otherwise, GDAL and tifffile mark any fourth band as alpha: infrared too."""
+    if image.mode not in ("LA", "RGBA"):
+        return ""
+    if sum(image.histogram()[-256:][1:250]) <= image.width * image.height / 2:
+        return ""
+    return (
+        "the last band is marked as alpha and makes most pixels partly transparent (if it is "
+        f"data, give --bands={'1' if image.mode == 'LA' else '1,2,3'})"
+    )
+
+
+def _from_levels(raster: Raster) -> Image.Image:
+    levels = np.asarray(raster.values)
+    if levels.shape[2] == 2:  # as red and green
+        levels = np.pad(levels, ((0, 0), (0, 0), (0, 1)))
+    planes = [Image.fromarray(levels[..., band]) for band in range(levels.shape[2])]
+    if raster.meaning == "negative":
+        planes = [ImageOps.invert(plane) for plane in planes]
+    mode = {1: "L", 3: "RGB", 4: "CMYK"}[len(planes)]
+    if raster.alpha is None or mode == "CMYK":
+        return Image.merge(mode, planes)
+    alpha = "a" if raster.meaning == "premultiplied" else "A"
+    merged = Image.merge(mode + alpha, [*planes, Image.fromarray(raster.alpha[..., 0])])
+    return _in_mode(merged, mode + "A")
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _opaque(image: Any) -> Image.Image:
+    if not image.has_transparency_data:
+        return _in_mode(image, "L" if image.mode in ("1", "L") else "RGB")
+    flat = Image.new("RGB", image.size)
+    for ground in ("white", "black"):
+        for top in range(0, image.height, _ROWS_AT_A_TIME):
+            box = (0, top, image.width, min(top + _ROWS_AT_A_TIME, image.height))
+            strip = image.crop(box).convert("RGBA")
+            flat.paste(Image.alpha_composite(Image.new("RGBA", strip.size, ground), strip), box)
+        if np.min(flat.getextrema()) < 240:  # or else the ink is white, and has vanished
+            break
+    return flat
+
+
+def _stretched(image: Image.Image, size: int) -> Image.Image:
+    return image.resize((size, size), Image.Resampling.LANCZOS)
+
+
+def _padded(image: Image.Image, size: int) -> Image.Image:
+    """Centred on the median colour of its own border, which is usually its background."""
+    width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
+    fitted = image.resize((width, height), Image.Resampling.LANCZOS)
+    pixels = np.atleast_3d(np.asarray(fitted))
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    square = Image.new(image.mode, (size, size), tuple(map(int, np.median(border, axis=0))))
+    square.paste(fitted, ((size - width) // 2, (size - height) // 2))
+    return square

@@ -1,0 +1,162 @@
+"""What can be known of many images without decoding them all: identity, depth and range."""
+
+import hashlib
+import heapq
+import json
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ulda_jax._base.errors import UldaError, warn
+from ulda_jax._base.files import cache_dir
+from ulda_jax._base.progress import Progress, silent
+from ulda_jax._base.records import Records
+from ulda_jax.images import depth
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.pictures import EIGHT_BIT
+from ulda_jax.images.preprocessing import AUTO, Preprocessing
+from ulda_jax.images.reading import DECODING_VERSION, Content, opened
+
+_AT_A_TIME, _PER_TASK, _MOST_THREADS = 4096, 32, 8
+_DECIDING_IMAGES = 100
+_DIGEST_BYTES = 16
+PLAIN, COMPOSITE, DEEP, UNREADABLE = b"p", b"c", b"d", b"u"
+
+
+class Facts(NamedTuple):
+    digest: bytes  # of the content, so it survives moving the file
+    kind: bytes  # PLAIN if no rule for deep pixels or channels changes how it decodes
+    stamp: bytes  # the file's, when it was read
+
+
+_UNKNOWN = Facts(b"", UNREADABLE, b"")
+
+
+def _records(name: str) -> Records:
+    return Records(cache_dir("survey") / f"{name}-{DECODING_VERSION}.sqlite")
+
+
+def _stamp(content: Content, cwd: str) -> bytes:
+    """Changes whenever the file does. Empty for anything but a file that is there."""
+    if not isinstance(content, Path):
+        return b""
+    name = str(content)
+    try:
+        status = os.stat(name)  # noqa: PTH116, as this is the inner loop of a cached run
+    except OSError:
+        return b""
+    where = name if name.startswith("/") else f"{cwd}/{name}"
+    text = f"{where} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return hashlib.blake2b(os.fsencode(text), digest_size=_DIGEST_BYTES).digest()
+
+
+def facts_of(entries: Sequence[Entry], progress: Progress = silent) -> list[Facts]:
+    """A file is read only if it is new, has changed, or could not be read before."""
+    records, cwd = _records("files"), str(Path.cwd())
+    stamps = [_stamp(entry.content, cwd) for entry in entries]
+    known = records.get(stamps)
+    facts = [Facts(v[1:], v[:1], key) if (v := known.get(key)) else _UNKNOWN for key in stamps]
+    new = [index for index, found in enumerate(facts) if found is _UNKNOWN]
+
+    def examine(indices: list[int]) -> int:
+        for index in indices:
+            facts[index] = _examine(entries[index].content, stamps[index])
+        return len(indices)
+
+    # Reading and hashing run side by side, but headers are parsed one at a time.
+    threads = ThreadPoolExecutor(int(np.clip((os.cpu_count() or 1) // 2, 1, _MOST_THREADS)))
+    with threads:
+        for start in range(0, len(new), _AT_A_TIME):
+            some = new[start : start + _AT_A_TIME]
+            tasks = (some[at : at + _PER_TASK] for at in range(0, len(some), _PER_TASK))
+            for done in accumulate(threads.map(examine, tasks)):
+                progress("Reading", start + done, len(new))
+            sound = (facts[i] for i in some if stamps[i] and facts[i].kind != UNREADABLE)
+            records.put({f.stamp: f.kind + f.digest for f in sound})
+    return facts
+
+
+def still_holds(facts: Facts, entry: Entry) -> bool:
+    """False if the file has changed since it was surveyed, so that its digest may be another's."""
+    return facts.kind != UNREADABLE and facts.stamp == _stamp(entry.content, str(Path.cwd()))
+
+
+def digests(entries: Sequence[Entry]) -> list[bytes]:
+    """Equal for copies of one file."""
+    return [facts.digest for facts in facts_of(entries)]
+
+
+def _examine(content: Content, its_stamp: bytes) -> Facts:
+    try:
+        with opened(content, Preprocessing(1)) as picture:
+            kind = DEEP if picture.depth != EIGHT_BIT else COMPOSITE if picture.composite else PLAIN
+            if isinstance(content, Path):
+                with content.open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256")
+            else:
+                digest = hashlib.sha256(
+                    content if isinstance(content, bytes) else content.tobytes()
+                )
+            return Facts(digest.digest()[:_DIGEST_BYTES], kind, its_stamp)
+    except UldaError:
+        return Facts(os.urandom(_DIGEST_BYTES), UNREADABLE, its_stamp)  # like no other
+
+
+def deep_sample(entries: Sequence[Entry], facts: Sequence[Facts]) -> dict[bytes, Entry]:
+    """The deep images that decide the range, by digest. Names and copies do not sway the choice."""
+    deep = {f.digest: entry for entry, f in zip(entries, facts, strict=True) if f.kind == DEEP}
+    return _smallest(deep)
+
+
+def deep_sample_of_stream(entries: Iterable[Entry], progress: Progress) -> dict[bytes, Entry]:
+    remaining = iter(entries)
+    sample: dict[bytes, Entry] = {}
+    while some := list(islice(remaining, _AT_A_TIME)):
+        sample = _smallest(sample | deep_sample(some, facts_of(some, progress)))
+    return sample
+
+
+def _smallest(sample: dict[bytes, Entry]) -> dict[bytes, Entry]:
+    return {digest: sample[digest] for digest in heapq.nsmallest(_DECIDING_IMAGES, sample)}
+
+
+def find_range(
+    sample: dict[bytes, Entry], bands: tuple[int, ...], progress: Progress
+) -> depth.Range | None:
+    """The range that deep images share, or None if there are none with any data."""
+    records, how = _records("extents"), Preprocessing(1, pixel_range=AUTO, bands=bands)
+    keyed = {digest + repr(bands).encode(): entry for digest, entry in _smallest(sample).items()}
+    known = records.get(list(keyed))
+    new = [key for key in keyed if key not in known]
+    for done, key in enumerate(new, 1):
+        if measured := _measure(keyed[key].content, how):
+            known[key] = measured
+        progress("Measuring brightness", done, len(new))
+    records.put({key: known[key] for key in new if key in known})
+    extents = [row for row in map(json.loads, known.values()) if row["extent"]]
+    if not extents:
+        return None
+    return depth.shared_range([row["extent"] for row in extents], any(r["float"] for r in extents))
+
+
+def _measure(content: Content, how: Preprocessing) -> bytes | None:
+    try:
+        with opened(content, how) as picture:
+            raster = picture.load()
+            values = np.asarray(raster.values)
+            extent = depth.extent(values, raster.no_data)
+    except UldaError:  # it is named when it is decoded
+        return None
+    return json.dumps({"extent": extent, "float": values.dtype.kind == "f"}).encode()
+
+
+def report_range(origin: str, found: depth.Range) -> None:
+    warn(
+        f"{origin} has images of more than 8 bits. In all of them {found[0]:g} is taken as black "
+        f"and {found[1]:g} as white. --pixel_range=BLACK,WHITE sets another range."
+    )

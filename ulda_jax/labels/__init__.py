@@ -1,0 +1,1 @@
+"""Label tables and folders per class, in and out, and the history of every answer."""

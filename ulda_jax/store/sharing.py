@@ -1,0 +1,133 @@
+"""Embedding one folder on several hosts.
+
+Host 0 does a command's work as it would alone, but deals out the images that its cache lacks. So
+the result is that of one host, and no disk need be shared.
+"""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any, Protocol
+
+from ulda_jax._base import housekeeping
+from ulda_jax._base.errors import UldaError, warn
+from ulda_jax._base.progress import Progress
+from ulda_jax.images import survey
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import Folder
+from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reports import counted
+from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.feature_cache import Computed, as_record, cached_rows, compute
+from ulda_jax.store.model import Model
+
+_MOST_PER_REQUEST = 4096
+
+
+class Line(Protocol):
+    """To another host. Messages suit JSON, and arrive in order."""
+
+    def send(self, message: Any) -> None: ...
+
+    def receive(self) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SharedFolder(Folder):
+    """A folder that the hosts at the end of `helpers` also have, each running `serve`."""
+
+    helpers: Sequence[Line] = ()
+
+    def compute(
+        self, model: Model, wanted: Mapping[int, Entry], progress: Progress
+    ) -> Iterator[Computed]:
+        """As `feature_cache.compute`. What another host cannot read is done here."""
+        hosts, facts, remaining = len(self.helpers) + 1, self.facts(), iter(wanted)
+        network = {"digest": model.digest, "preprocessing": model.preprocessing._asdict()}
+        finished, lacking = 0, []
+
+        def report(task: str, done: int, _: int) -> None:
+            progress(task, min(finished + done * hosts, len(wanted)), len(wanted))
+
+        while dealt := list(islice(remaining, hosts * _MOST_PER_REQUEST)):
+            for host, line in enumerate(self.helpers, 1):
+                images = {i: (wanted[i].name, facts[i].digest.hex()) for i in dealt[host::hosts]}
+                line.send(network | {"images": images})
+            yield from compute(model, {i: wanted[i] for i in dealt[::hosts]}, report)
+            for host, line in enumerate(self.helpers, 1):
+                made = _records_in(line.receive(), host)
+                yield made, {}
+                lacking += [i for i in dealt[host::hosts] if i not in made]
+            finished += len(dealt)
+        covered: list[int] = []
+        for made, failed in compute(model, {i: wanted[i] for i in lacking}, progress):
+            covered += made
+            yield made, failed
+        if covered:
+            warn(
+                f"Other hosts lack {counted(len(covered), 'image')} of {self}, such as "
+                f"{wanted[covered[0]].name}, or have other files of those names. Host 0's are used."
+            )
+
+
+def _records_in(reply: dict[str, Any], host: int) -> dict[int, bytes]:
+    if "error" in reply:
+        raise UldaError(f"Host {host} failed: {reply['error']}")
+    return {int(index): base64.b64decode(text) for index, text in reply["records"].items()}
+
+
+def serve(line: Line, prepare: Callable[[], tuple[AnyModel, Folder]], progress: Progress) -> int:
+    """Answer host 0 until `dismiss`, and return how many images that took."""
+    answer: Callable[[dict[str, Any]], dict[str, str]] | None = None
+    failure, count = "", 0
+    try:
+        answer = _answerer(*prepare(), progress)
+    except Exception as error:  # host 0 must hear of it, or it would wait for ever
+        failure = str(error) or repr(error)
+    while "images" in (request := line.receive()):
+        try:
+            records = answer(request) if answer else {}
+        except Exception as error:
+            records, failure = {}, str(error) or repr(error)
+        line.send({"error": failure} if failure else {"records": records})
+        count += len(records)
+    if failure or request["error"]:
+        raise UldaError(failure or f"Host 0 failed: {request['error']}")
+    return count
+
+
+def dismiss(line: Line, error: str = "") -> None:
+    line.send({"error": error})
+
+
+def _answerer(
+    model: AnyModel, folder: Folder, progress: Progress
+) -> Callable[[dict[str, Any]], dict[str, str]]:
+    by_name = {entry.name: entry for entry in folder.entries}
+
+    @cache  # so that it compiles once
+    def network(digest: str, how: Preprocessing) -> Model:
+        for part in model.with_preprocessing(lambda _: how).parts:
+            if isinstance(part, Model) and part.digest == digest:
+                return part
+        raise UldaError("Its model is not the one that host 0 has.")
+
+    def answer(request: dict[str, Any]) -> dict[str, str]:
+        part = network(request["digest"], Preprocessing(**request["preprocessing"]))
+        asked = [(i, *image) for i, image in request["images"].items() if image[0] in by_name]
+        entries = [by_name[name] for _, name, _ in asked]
+        facts = survey.facts_of(entries, progress)
+        with housekeeping.writing():
+            features, _, notes = cached_rows(part, entries, facts, progress)
+        rows = features.mapped()
+        return {
+            index: base64.b64encode(as_record(notes[row], rows[row])).decode()
+            for row, (index, _, digest) in enumerate(asked)
+            if row in notes
+            and facts[row].digest.hex() == digest
+            and survey.still_holds(facts[row], entries[row])
+        }
+
+    return answer
