@@ -66,7 +66,7 @@ class ImageSet(NamedTuple):
 def load(name: str, source: Source, how: Preprocessing, progress: Progress = silent) -> ImageSet:
     folder = cached_folder(
         "images",
-        source.key(name, how._asdict()),
+        source.key(name, how.to_record()),
         lambda draft: _decode_into(draft, name, source, how, progress),
         outdated=lambda folder: any(_decodes(Path(f), how) for f in _index(folder)["failed"]),
     )

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache as once
 from functools import partial
 from pathlib import Path
@@ -49,7 +50,7 @@ class Dataset(NamedTuple):
         for source in self.splits.values():  # the training images decide, if any are deep
             if found := source().remembered(("range", how.bands), find):
                 survey.report_range(self.name, found)
-                return how._replace(pixel_range=found)
+                return replace(how, pixel_range=found)
         return how
 
     def load(

@@ -53,23 +53,30 @@ class Preprocessing:
         self, *, pixel_range: PixelRange = "", bands: Sequence[int] = (), pad: bool = False
     ) -> "Preprocessing":
         """With whichever of these were given. A range found for other bands is found again."""
-        new = self._replace(bands=bands or self.bands, pad=pad or self.pad)
+        new = dataclasses.replace(self, bands=bands or self.bands, pad=pad or self.pad)
         found_for_others = new.bands != self.bands and isinstance(self.pixel_range, tuple)
-        return new._replace(
-            pixel_range=pixel_range or (AUTO if found_for_others else self.pixel_range)
+        return dataclasses.replace(
+            new, pixel_range=pixel_range or (AUTO if found_for_others else self.pixel_range)
         )
 
     def __repr__(self) -> str:
         """Leaves out what says nothing of the pixels, since stored digests hash this text."""
-        fields = self._asdict()
+        fields = self.to_record()
         if self.pixel_range == AUTO:
             fields.pop("pixel_range")
         return f"Preprocessing({', '.join(f'{name}={x!r}' for name, x in fields.items())})"
 
-    def _asdict(self) -> dict[str, Any]:
-        """The record to store: the first three fields, and any others that are set."""
+    def to_record(self) -> dict[str, Any]:
+        """Describe the settings for storing as JSON; `Preprocessing(**record)` restores them.
+
+        Returns:
+            The size, channels and inversion, and whichever other fields are set.
+        """
         fields = dataclasses.asdict(self).items()
-        return {name: x for i, (name, x) in enumerate(fields) if i < len(self) or x}
+        return {name: x for name, x in fields if x or name in ("size", "channels", "invert")}
+
+    def _asdict(self) -> dict[str, Any]:
+        return self.to_record()
 
     def _replace(self, **changes: Any) -> "Preprocessing":
         return dataclasses.replace(self, **changes)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -52,7 +53,7 @@ def open_image(content: Content, wanted_size: int, how: Preprocessing | None = N
 
     It shows the bands and the range of `how`. A JPEG may be reduced, to twice `wanted_size`.
     """
-    how = how._replace(size=wanted_size) if how else Preprocessing(wanted_size)
+    how = replace(how, size=wanted_size) if how else Preprocessing(wanted_size)
     with opened(content, how) as picture:
         return _render(picture, how.pixel_range)[0]
 
