@@ -17,6 +17,7 @@ from ulda_jax.geometry.spaces import (
     poincare_to_lorentz,
 )
 from ulda_jax.geometry.stein import squared_stein_discrepancy, summarise, svgd
+from ulda_jax.geometry.vectors import unit
 
 __all__ = [
     "Space",
@@ -35,4 +36,5 @@ __all__ = [
     "squared_stein_discrepancy",
     "summarise",
     "svgd",
+    "unit",
 ]
