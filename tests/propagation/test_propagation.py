@@ -150,8 +150,10 @@ def test_labels_that_are_not_numbered_from_zero_are_refused(labels):
 def test_memory_does_not_grow_past_the_most_nodes():
     def peak(size):
         features, labels = blobs([size // 2] * 2)
+        distinct = np.arange(size)
         tracemalloc.start()
-        fit_auto(neighbour_graph(features, most_nodes=1000), features[[0, -1]], labels[[0, -1]])
+        graph = neighbour_graph(features, duplicates=distinct, most_nodes=1000)
+        fit_auto(graph, features[[0, -1]], labels[[0, -1]])
         highest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return highest

@@ -7,6 +7,8 @@ import scipy  # which loads `sparse` only when it is used
 from jaxtyping import Float, Int
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax.propagation.axes import principal_axes
+from ulda_jax.propagation.duplicates import Rows, duplicate_groups
 from ulda_jax.propagation.linear import TINY, Features, Linear, unit
 
 _AXES = 128  # principal axes kept, in which a classifier is distilled
@@ -18,7 +20,7 @@ _ROWS_PER_BLOCK = 512
 class Graph(NamedTuple):
     """Get one from `neighbour_graph`. Its nodes are the pool's `rows`."""
 
-    pool_size: int
+    duplicates: Int[np.ndarray, " images"]  # for each row of the pool, the first of its group
     rows: Int[np.ndarray, " nodes"]
     centre: Float[np.ndarray, " features"]
     axes: Float[np.ndarray, "features axes"]
@@ -37,11 +39,21 @@ class Graph(NamedTuple):
         return Linear(weights, linear.bias - self.centre @ weights)
 
 
-def neighbour_graph(pool: Features, *, neighbours: int = 20, most_nodes: int = 5000) -> Graph:
-    """Link each image of an unlabelled pool to its nearest `neighbours`, or fewer in a small pool.
+def neighbour_graph(
+    pool: Features, *, duplicates: Rows | None = None, neighbours: int = 20, most_nodes: int = 5000
+) -> Graph:
+    """Link each distinct image of an unlabelled pool to those most like it.
 
-    A pool larger than `most_nodes` is represented by a fixed random sample, and no other row is
-    read, so it may be a memory map. Time grows with the square of the nodes, memory linearly.
+    Args:
+        pool: The images' features. It may be a memory map.
+        duplicates: From `duplicate_groups(pool)`, which is called if they are not given. Only the
+            first row of a group can be a node. With `np.arange(len(pool))`, every row can.
+        neighbours: How many each node is linked to, or fewer in a small pool.
+        most_nodes: More groups than this are represented by a fixed random sample of them. Time
+            grows with the square of the nodes, and memory linearly.
+
+    Returns:
+        The graph that `spread_labels`, `fit_auto` and `next_rows` take.
 
     >>> graph = neighbour_graph(np.random.default_rng(0).normal(size=(300, 8)), most_nodes=100)
     >>> graph.links.shape
@@ -49,33 +61,27 @@ def neighbour_graph(pool: Features, *, neighbours: int = 20, most_nodes: int = 5
     """
     if min(len(pool), neighbours, most_nodes) < 1:
         raise UldaError("A graph needs 1 or more images, neighbours and nodes.")
-    rows = np.sort(np.random.default_rng(0).permutation(len(pool))[:most_nodes])
+    duplicates = duplicate_groups(pool) if duplicates is None else np.asarray(duplicates)
+    if duplicates.shape != (len(pool),):
+        raise UldaError(f"The pool has {len(pool)} rows, but `duplicates` has {len(duplicates)}.")
+    order = np.random.default_rng(0).permutation(len(pool))
+    rows = np.sort(order[duplicates[order] == order][:most_nodes])
     directions = unit(np.asarray(pool[rows], np.float32))
     if not np.isfinite(directions).all():
         raise UldaError("The pool has features that are not finite.")
     centre = directions.mean(axis=0)
     directions -= centre
-    axes = _principal_axes(directions)
+    axes = principal_axes(directions, _AXES)
     coordinates = directions @ axes
     # Half-way to whitening: no one axis decides who is near, and noise is not blown up.
     stretch = (coordinates[:, :_LINKING_AXES].var(axis=0) + TINY) ** -0.25
     neighbours = min(neighbours, int(len(rows) ** 0.5))
-    graph = Graph(len(pool), rows, centre, axes, coordinates, stretch, neighbours, None)
+    graph = Graph(duplicates, rows, centre, axes, coordinates, stretch, neighbours, None)
     links = nearest_nodes(graph, positions(graph), neighbours + 1)
     links -= scipy.sparse.diags_array(links.diagonal())
     links += links.T
     scaling = scipy.sparse.diags_array((links.sum(axis=1) + TINY) ** -0.5)
     return graph._replace(links=(scaling @ links @ scaling).tocsr())
-
-
-def _principal_axes(centred: Features) -> Float[np.ndarray, "features axes"]:
-    """By subspace iteration: importing scikit-learn's would take longer than the whole graph."""
-    count = min(_AXES, *centred.shape)
-    basis = np.random.default_rng(0).standard_normal((centred.shape[1], count + 20), np.float32)
-    for _ in range(2):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    within = centred @ basis
-    return basis @ np.linalg.eigh(within.T @ within)[1][:, ::-1][:, :count]
 
 
 def positions(graph: Graph, features: Features | None = None) -> Float[np.ndarray, "images axes"]:

@@ -49,13 +49,11 @@ def next_rows(
     [0, 1, 2]
     """
     random = np.random.default_rng([seed, len(labels)])
-    excluded = np.fromiter(excluded, int)
+    excluded = graph.duplicates[np.fromiter(excluded, int)]
     points = unit(diffuse(graph, positions(graph)) if graph.neighbours > 2 else positions(graph))
     directions = unit(graph.coordinates)
-    radius = twin_radius(directions)
     free = ~np.isin(graph.rows, excluded)
-    known = np.concatenate([directions[~free], unit(graph.project(features))])
-    free &= _nearest_gaps(directions, known) >= radius**2
+    free &= _nearest_gaps(directions, unit(graph.project(features))) > 1e-5  # the labelled ones
 
     covered = _nearest_gaps(points, unit(sources(graph, features).T @ points))
     weights = _doubt(graph, features, labels)
@@ -70,9 +68,9 @@ def next_rows(
         if free.any():
             node = np.where(free, points @ centre, -np.inf).argmax()
             picks.append(int(graph.rows[node]))
-            free &= _nearest_gaps(directions, directions[[node]]) >= radius**2
-    if len(picks) < budget and graph.pool_size > len(graph.rows):
-        outside = np.setdiff1d(np.arange(graph.pool_size), np.concatenate([graph.rows, excluded]))
+            free[node] = False
+    if len(picks) < budget:
+        outside = np.setdiff1d(graph.duplicates, np.concatenate([graph.rows, excluded]))
         picks += random.permutation(outside)[: budget - len(picks)].tolist()
     return picks
 
