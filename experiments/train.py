@@ -7,7 +7,7 @@ from absl import flags
 
 from experiments.support import hosts, options
 from experiments.support.command import Command
-from experiments.support.cores import make_a_device_a_core
+from experiments.support.cores import train_on_one_device_per_core
 from experiments.support.flagfiles import Given
 from experiments.support.training import run_training
 
@@ -24,7 +24,7 @@ def run(values: flags.FlagValues, given: Given) -> None:
     if (
         __name__ == "__main__" and not values.coordinator
     ):  # a caller's process is not ours to set up
-        make_a_device_a_core(config)
+        train_on_one_device_per_core(config)
     recipe = given.files[-1].stem if given.files else "default"
     run_training(config, values.workdir or f"runs/{recipe}")
 

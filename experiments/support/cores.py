@@ -7,7 +7,7 @@ import joblib
 
 from ulda_jax.recipes.config import Config
 from ulda_jax.recipes.parts import is_own
-from ulda_jax.training.devices import most_that_divide
+from ulda_jax.training.devices import largest_even_split
 
 _MOST_CPU_DEVICES = 8  # each holds the weights and the optimiser's state
 _ONE_THREAD_AN_OPERATION = (
@@ -15,7 +15,7 @@ _ONE_THREAD_AN_OPERATION = (
 )
 
 
-def make_a_device_a_core(config: Config) -> None:
+def train_on_one_device_per_core(config: Config) -> None:
     """Have the CPU's cores share out a step's episodes. Call it before JAX computes anything.
 
     XLA otherwise splits each operation among them, and Conv4's are too short for that. A larger
@@ -24,11 +24,11 @@ def make_a_device_a_core(config: Config) -> None:
     """
     backbone = config.backbone or ("" if config.init else "conv4")
     if backbone.startswith("conv4") and not any(map(is_own, (backbone, config.objective))):
-        _use_devices(most_that_divide(config.episodes_per_step, 1, _most_devices())[1])
+        _use_devices(largest_even_split(config.episodes_per_step, 1, _most_devices())[1])
 
 
-def embed_on_a_device_a_core() -> None:
-    """As `make_a_device_a_core`, for batches of images, which any backbone takes apart."""
+def embed_on_one_device_per_core() -> None:
+    """As `train_on_one_device_per_core`, for batches of images, which any backbone takes apart."""
     _use_devices(_most_devices())
 
 
@@ -43,3 +43,7 @@ def _use_devices(devices: int) -> None:
     jax.config.update("jax_num_cpu_devices", devices)
     if devices == joblib.cpu_count():
         os.environ["XLA_FLAGS"] = f"{_ONE_THREAD_AN_OPERATION} {flags}"
+
+
+make_a_device_a_core = train_on_one_device_per_core
+embed_on_a_device_a_core = embed_on_one_device_per_core

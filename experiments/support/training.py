@@ -17,9 +17,9 @@ from experiments.support.flagfiles import format_flags
 from ulda_jax._base.files import PathLike, write_text
 from ulda_jax.recipes.config import Config
 from ulda_jax.store.metrics import read_metrics
-from ulda_jax.training.keeper import Keeper
 from ulda_jax.training.loop import open_run, take_steps
 from ulda_jax.training.run import Run
+from ulda_jax.training.writer import RunWriter
 
 _HELD_OUT = {"val_accuracy": "validation", "label_accuracy": "leave-one-out, on your labels,"}
 
@@ -28,17 +28,17 @@ def run_training(config: Config, workdir: PathLike) -> dict[str, Any]:
     """Returns the content of `results.json`. After SIGTERM or Ctrl-C it saves, then exits."""
     summary = {}
     with open_run(config, workdir, Bars()) as run:
-        if keeper := run.keeper:
-            write_text(keeper.local / "config.flags", format_flags(dataclasses.asdict(run.config)))
-            _introduce(run, keeper)
+        if writer := run.writer:
+            write_text(writer.local / "config.flags", format_flags(dataclasses.asdict(run.config)))
+            _introduce(run, writer)
         with _catching_signals() as caught:
             _show_steps(run, caught)
-        if keeper and (run.step < run.config.total_steps or caught):
+        if writer and (run.step < run.config.total_steps or caught):
             print(f"Stopped and saved at step {run.step}. The same command resumes.")
-        elif keeper:
-            summary = keeper.finish(run.record, run.images_per_step)
-            _draw_curves(keeper.local)
-            keeper.publish()
+        elif writer:
+            summary = writer.finish(run.record, run.images_per_step)
+            _draw_curves(writer.local)
+            writer.publish()
             _conclude(summary, workdir)
     if run.step < run.config.total_steps or caught:
         sys.exit(128 + (caught[0] if caught else signal.SIGTERM))
@@ -62,8 +62,8 @@ def _catching_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _introduce(run: Run, keeper: Keeper) -> None:
-    config, working = run.config, len(run.team.devices)
+def _introduce(run: Run, writer: RunWriter) -> None:
+    config, working = run.config, len(run.group.devices)
     where = f"{working} × {jax.devices()[0].device_kind}"
     print(f"Training on {len(run.pool.pixels):,} images from {run.pool.name}, with {where}.")
     if working < jax.device_count():
@@ -73,12 +73,12 @@ def _introduce(run: Run, keeper: Keeper) -> None:
         )
     if minutes := run.record.fitted_to_minutes:
         print(f"Fitted to {minutes:g} minutes: {config.epochs} × {config.steps_per_epoch} steps.")
-    if not keeper.scoring.validation_digest:
+    if not writer.scoring.validation_digest:
         print("There is no labelled validation data, so the last checkpoint is kept.")
     if run.step:
         print(f"Resuming from step {run.step} of {run.config.total_steps}.")
-    if run.config.eval_untrained and (results := keeper.untrained_results()):
-        print(f"\nBefore training, on the {keeper.scoring.split} classes:\n")
+    if run.config.eval_untrained and (results := writer.untrained_results()):
+        print(f"\nBefore training, on the {writer.scoring.split} classes:\n")
         print(results_table(result._asdict() for result in results), end="\n\n")
     sys.stdout.flush()
 
@@ -87,7 +87,7 @@ def _show_steps(run: Run, caught: list[int]) -> None:
     config = run.config
     first: tuple[float, float] | None = None  # the rate leaves out compilation
     with bar(
-        total=config.total_steps, initial=run.step, desc="Training", disable=not run.keeper
+        total=config.total_steps, initial=run.step, desc="Training", disable=not run.writer
     ) as steps:
         for metrics in take_steps(run, lambda: bool(caught)):
             first = first or (metrics["step"], time.monotonic())

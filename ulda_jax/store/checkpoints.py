@@ -34,7 +34,7 @@ def to_host(tree: Tree) -> Tree:
     return jax.tree.map(lambda x: np.array(jax.random.key_data(x) if _is_key(x) else x), tree)
 
 
-def like(template: Tree, tree: Tree) -> Tree:
+def with_keys_of(template: Tree, tree: Tree) -> Tree:
     """The inverse of `to_host`: keys again wherever `template` has them."""
 
     def leaf(expected: Any, x: Any) -> Any:

@@ -35,7 +35,7 @@ class Record(NamedTuple):
     validation_digest: str = ""
 
     def as_json(self) -> dict[str, Any]:
-        nested = {"config": asdict(self.config), "preprocessing": self.preprocessing._asdict()}
+        nested = {"config": asdict(self.config), "preprocessing": self.preprocessing.to_record()}
         return {"format_version": FORMAT_VERSION, **self._asdict(), **nested}
 
     @classmethod
@@ -45,7 +45,7 @@ class Record(NamedTuple):
         if content["format_version"] == 1:
             return cls(
                 **fields,
-                preprocessing=Preprocessing(*config.preprocessing),
+                preprocessing=Preprocessing(config.image_size, config.channels, config.invert),
                 backbone_settings={},
                 masks_twins=False,
                 validation_ways=min((5, *config.eval_ways)),

@@ -45,7 +45,7 @@ class SharedFolder(Folder):
     ) -> Iterator[Computed]:
         """As `feature_cache.compute`. What another host cannot read is done here."""
         hosts, facts, remaining = len(self.helpers) + 1, self.facts(), iter(wanted)
-        network = {"digest": model.digest, "preprocessing": model.preprocessing._asdict()}
+        network = {"digest": model.digest, "preprocessing": model.preprocessing.to_record()}
         finished, lacking = 0, []
 
         def report(task: str, done: int, _: int) -> None:
@@ -108,8 +108,8 @@ def _answerer(
     by_name = {entry.name: entry for entry in folder.entries}
 
     @cache  # so that it compiles once
-    def network(digest: str, how: Preprocessing) -> Model:
-        for part in model.with_preprocessing(lambda _: how).parts:
+    def network(digest: str, preprocessing: Preprocessing) -> Model:
+        for part in model.with_preprocessing(lambda _: preprocessing).parts:
             if isinstance(part, Model) and part.digest == digest:
                 return part
         raise UldaError("Its model is not the one that host 0 has.")

@@ -1,6 +1,7 @@
 """A run's parts: those that its settings name, or the caller's own."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -80,33 +81,34 @@ def _name_of(module: nn.Module) -> str:
 
 def choose_network(config: Config, own: nn.Module | None = None) -> Network:
     name, settings, variables = config.backbone or "conv4", {}, None
-    how = config.preprocessing
+    preprocessing = config.preprocessing
     if config.init:
         start = load_network(config.init, backbone=config.backbone if own is None else own)
         name, settings, variables = start.backbone_name, dict(start.settings), start.variables
-        _, channels, invert = start.preprocessing
+        channels, invert = start.preprocessing.channels, start.preprocessing.invert
         if (channels, invert) != (config.channels, config.invert):
             raise UldaError(f"{config.init} needs channels={channels} and invert={invert}.")
         warn_if_labels_leak(config.init, config.data)
-        how = start.preprocessing._replace(size=how.size).overridden(
-            pixel_range="" if how.pixel_range == AUTO else how.pixel_range,
-            bands=how.bands,
-            pad=how.pad,
+        asked = config.preprocessing
+        preprocessing = replace(start.preprocessing, size=asked.size).overridden(
+            pixel_range="" if asked.pixel_range == AUTO else asked.pixel_range,
+            bands=asked.bands,
+            pad=asked.pad,
         )
-        how = how._replace(pixel_range=how.pixel_range or AUTO)
+        preprocessing = replace(preprocessing, pixel_range=preprocessing.pixel_range or AUTO)
     if own is not None:
         name = _name_of(own)
         return Network(
-            name, {}, own if name == OBJECT else parts.backbone(name), own, variables, how
+            name, {}, own if name == OBJECT else parts.backbone(name), own, variables, preprocessing
         )
     module, training = (
         parts.backbone(name, *options).clone(**settings)
         for options in ((), (config.precision, DEVICE_AXIS))
     )
-    return Network(name, settings, module, training, variables, how)
+    return Network(name, settings, module, training, variables, preprocessing)
 
 
-def finishing(config: Config, network: Network, pool: ImageSet) -> Callable[[Tree], Tree]:
+def variables_for_model(config: Config, network: Network, pool: ImageSet) -> Callable[[Tree], Tree]:
     """From the variables as training leaves them, to those of the model."""
     if not config.clean_statistics:
         return lambda variables: variables

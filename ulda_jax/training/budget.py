@@ -60,9 +60,9 @@ def fitted_record(run: Run, started: float) -> Record:
     """The run's record, with lengths that end it `minutes` after the monotonic time `started`."""
     config, record = run.config, run.record
     step = _seconds_per_step(run, run.feed) if run.feed else math.nan
-    if run.keeper:
+    if run.writer:
         image = _EMBEDDING_SHARE * step * math.prod(run.pool.pixels.shape[1:]) / run.values_per_step
-        each_epoch, at_the_end = run.keeper.scoring.images_embedded
+        each_epoch, at_the_end = run.writer.scoring.images_embedded
         each_epoch += len(run.pool.pixels) if run.sampling.refreshes else 0
         spent = time.monotonic() - started + at_the_end * image + _CLOSING_SECONDS
         after_epoch = each_epoch * image + _SAVE_SECONDS

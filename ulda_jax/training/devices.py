@@ -11,13 +11,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ulda_jax._base.types import DEVICE_AXIS, Tree
 
 
-def most_that_divide(episodes: int, hosts: int, each: int) -> tuple[int, int]:
+def largest_even_split(episodes: int, hosts: int, each: int) -> tuple[int, int]:
     """The hosts, and the devices on each, that share `episodes` evenly among the most devices."""
     sizes = product(range(1, hosts + 1), range(1, each + 1))
     return max((h * d, h, d) for h, d in sizes if episodes % (h * d) == 0)[1:]
 
 
-class Team(NamedTuple):
+class DeviceGroup(NamedTuple):
     """The devices that take part in a step.
 
     Batch norm and losses are means over devices, which are only right for equal shares. So where
@@ -28,11 +28,11 @@ class Team(NamedTuple):
     episodes: np.ndarray  # the numbers of this host's, a row for each of its devices
 
     @classmethod
-    def of(cls, episodes_per_step: int, keeper: int = 0) -> "Team":
-        """The host `keeper` is always in it."""
+    def of(cls, episodes_per_step: int, primary_host: int = 0) -> "DeviceGroup":
+        """The host `primary_host` is always in it."""
         counts = jax.process_count(), jax.local_device_count()
-        hosts, each = most_that_divide(episodes_per_step, *counts)
-        chosen = sorted((keeper + i) % jax.process_count() for i in range(hosts))
+        hosts, each = largest_even_split(episodes_per_step, *counts)
+        chosen = sorted((primary_host + i) % jax.process_count() for i in range(hosts))
         devices = [device for host in chosen for device in jax.local_devices(host)[:each]]
         numbers = np.arange(episodes_per_step, dtype=np.int32).reshape(len(devices), -1)
         return cls(devices, numbers[[d.process_index == jax.process_index() for d in devices]])
@@ -57,3 +57,6 @@ class Team(NamedTuple):
         local = [d for d in self.devices if d.process_index == jax.process_index()]
         mesh = Mesh(np.array(local), (DEVICE_AXIS,))
         return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+Team = DeviceGroup

@@ -12,7 +12,7 @@ from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import StatefulSampler, Tree
 from ulda_jax.recipes.config import Config
-from ulda_jax.training.devices import Team
+from ulda_jax.training.devices import DeviceGroup
 from ulda_jax.training.step import Shard, episode_keys
 
 _PREFETCHED = 2
@@ -44,15 +44,15 @@ class Feed:
         config: Config,
         sampler: StatefulSampler,
         pixels: DiskArray,
-        team: Team,
+        group: DeviceGroup,
         with_sources: bool = True,
     ) -> None:
-        self._episodes, self._pixels, self._seed = team.episodes, pixels, config.seed
+        self._episodes, self._pixels, self._seed = group.episodes, pixels, config.seed
         shared = jax.process_count() > 1 or (
-            jax.default_backend() == "cpu" and len(team.devices) > 1
+            jax.default_backend() == "cpu" and len(group.devices) > 1
         )
         streams = shared or pixels.nbytes > config.stream_above_gb * 1e9
-        self.pool = None if streams else team.replicated(pixels.mapped())
+        self.pool = None if streams else group.replicated(pixels.mapped())
 
         def draw(state: Tree, seed: Array, first: Array) -> Tree:
             def episode(key: Array) -> Tree:
@@ -60,7 +60,7 @@ class Feed:
                 return indices, sampler.sources(state, indices) if with_sources else None
 
             return jax.lax.map(
-                lambda step: jax.vmap(episode)(episode_keys(seed, step, team.episodes.ravel())[0]),
+                lambda step: jax.vmap(episode)(episode_keys(seed, step, group.episodes.ravel())[0]),
                 first + np.arange(_STEPS_PER_DRAW, dtype=np.int32),
             )
 

@@ -18,50 +18,50 @@ from ulda_jax._base.types import Tree
 
 
 class Hosts:
-    """One host, the keeper, alone reads and writes the run folder.
+    """One host, the primary host, alone reads and writes the run folder.
 
     It is the first that has the newest checkpoint, since a pod numbers its machines anew at
     every start.
     """
 
     def __init__(self, newest_step: int) -> None:
-        self.keeper, self.alone = 0, jax.process_count() == 1
+        self.primary_host, self.alone = 0, jax.process_count() == 1
         if not self.alone:
             told = multihost_utils.process_allgather(
                 np.array([newest_step, secrets.randbits(31)], np.int32)
             )
-            self.keeper = int(told[:, 0].argmax())
+            self.primary_host = int(told[:, 0].argmax())
             self._mailbox, self._rounds = Mailbox(str(told[0, 1])), count()
-        self.keeps = self.keeper == jax.process_index()
+        self.is_primary = self.primary_host == jax.process_index()
 
-    def tell(self, topic: str, message: Any) -> None:
+    def send(self, topic: str, message: Any) -> None:
         if not self.alone:
             self._mailbox.put(topic, json.dumps(message).encode())
 
-    def hear(self, topic: str) -> Any:
+    def receive(self, topic: str) -> Any:
         return json.loads(self._mailbox.wait_for(topic))
 
     def share(self, topic: str, message: Any) -> Any:
-        """The keeper's `message`, which must suit JSON."""
-        if not self.keeps:
-            return self.hear(topic)
-        self.tell(topic, message)
+        """The primary host's `message`, which must suit JSON."""
+        if not self.is_primary:
+            return self.receive(topic)
+        self.send(topic, message)
         return message
 
     def share_arrays(self, topic: str, tree: Tree) -> Tree:
-        """The keeper's small tree of NumPy arrays. Idle hosts need not ask for it."""
+        """The primary host's small tree of NumPy arrays. Idle hosts need not ask for it."""
         if self.alone:
             return tree
         leaves, layout = jax.tree.flatten(tree)
-        if self.keeps:
+        if self.is_primary:
             self._mailbox.put(topic, serialization.to_bytes(leaves))
             return tree
         content = self._mailbox.wait_for(topic)
         return jax.tree.unflatten(layout, serialization.from_bytes(leaves, content))
 
     def broadcast(self, tree: Tree) -> Tree:
-        """The keeper's large tree of NumPy arrays, over the devices. Every host must call it."""
-        return tree if self.alone else multihost_utils.broadcast_one_to_all(tree, self.keeps)
+        """The primary host's large tree of NumPy arrays, over the devices. All hosts call it."""
+        return tree if self.alone else multihost_utils.broadcast_one_to_all(tree, self.is_primary)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -73,9 +73,9 @@ class Hosts:
         try:
             yield
         except Exception as error:
-            self.tell(f"{topic}/{jax.process_index()}", str(error) or repr(error))
+            self.send(f"{topic}/{jax.process_index()}", str(error) or repr(error))
             raise
-        self.tell(f"{topic}/{jax.process_index()}", "")
+        self.send(f"{topic}/{jax.process_index()}", "")
         for host in range(jax.process_count()):
-            if failure := self.hear(f"{topic}/{host}"):
+            if failure := self.receive(f"{topic}/{host}"):
                 raise UldaError(f"Host {host} failed: {failure}")

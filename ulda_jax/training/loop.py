@@ -27,9 +27,9 @@ from ulda_jax.store.metrics import Metrics
 from ulda_jax.training.assembly import OwnParts
 from ulda_jax.training.budget import fitted_record
 from ulda_jax.training.feed import dispatches
-from ulda_jax.training.keeper import diverged
 from ulda_jax.training.own_images import OwnImages
 from ulda_jax.training.run import Run
+from ulda_jax.training.writer import diverged
 
 
 def train(
@@ -65,8 +65,8 @@ def train(
     own = OwnParts(sampler, views, backbone, objective, optimizer)
     with open_run(config, workdir, progress, images, own) as run:
         yield from take_steps(run)
-        if run.keeper:
-            run.keeper.finish(run.record, run.images_per_step)
+        if run.writer:
+            run.writer.finish(run.record, run.images_per_step)
 
 
 @contextmanager
@@ -84,17 +84,19 @@ def open_run(
         if run.config.minutes:
             run.record = fitted_record(run, started)
         with run.hosts.together():
-            if run.keeper:
-                run.keeper.begin(run.record)
-                resources.callback(lambda: run.hosts.tell("closed", run.step))
+            if run.writer:
+                run.writer.begin(run.record)
+                resources.callback(lambda: run.hosts.send("closed", run.step))
         yield run
-        if not run.keeper:  # hosts that left during a long evaluation would get the keeper killed
-            run.step = run.hosts.hear("closed")
+        if (
+            not run.writer
+        ):  # hosts that left during a long evaluation would get the primary host killed
+            run.step = run.hosts.receive("closed")
 
 
 def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> Iterator[Metrics]:
     """Train to the end, or until any working host is asked to stop, and save."""
-    config, keeper, feed = run.config, run.keeper, run.feed
+    config, writer, feed = run.config, run.writer, run.feed
     if feed is None:
         return
     state, seed = run.device_state(), np.int32(config.seed)
@@ -126,17 +128,17 @@ def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> I
             stopping = asked_to_stop() if run.hosts.alone else bool(previous_stop)
             previous_stop, run.step = stop, int(steps[-1]) + 1
             epoch_ends = run.step % config.steps_per_epoch == 0
-            overdue = keeper is not None and keeper.unsaved_seconds > config.save_seconds
+            overdue = writer is not None and writer.unsaved_seconds > config.save_seconds
             saving = stopping or epoch_ends or overdue
             # An unfinished dispatch is left running, so that the devices never wait for the host.
             ready = len(running) if saving or metrics["loss"].is_ready() else len(running) - 1
             rows = [row for done in running[:ready] for row in rows_of(*done)]
             del running[:ready]
-            if keeper and saving:
-                keeper.keep(state, run.sampling.saved, rows, epoch_ends)
+            if writer and saving:
+                writer.keep(state, run.sampling.saved, rows, epoch_ends)
                 saved = run.step
-            elif keeper:
-                keeper.log(rows)
+            elif writer:
+                writer.log(rows)
             yield from rows
             if stopping:
                 return

@@ -15,13 +15,15 @@ from ulda_jax.labels.answers import class_indices, read_labels, refuse_unreadabl
 from ulda_jax.store.model import Model
 
 
-def label_monitor(labels: str, images: str, how: Preprocessing) -> Callable[[Model], float]:
+def label_monitor(
+    labels: str, images: str, preprocessing: Preprocessing
+) -> Callable[[Model], float]:
     """A function that gives a model's leave-one-out accuracy on the labels, in per cent."""
     entries = read_labels(labels, find_images(Path(images).expanduser()))
     _, indices = class_indices(entries)
     if np.bincount(indices).max() < 2:
         raise UldaError(f"To report progress, {labels} needs a class with 2 or more images.")
-    windows = list(decode_all(entries, len(entries), how))
+    windows = list(decode_all(entries, len(entries), preprocessing))
     for window in windows:
         refuse_unreadable(window.skipped)
     pixels = np.concatenate([window.pixels for window in windows])

@@ -66,13 +66,18 @@ class ArrayDataset:
         self._named = open_dataset(config.data, config.data_dir) if config.data else Dataset("", {})
         self.name, self.splits = config.data or "images", {**self._named.splits, **self._held}
 
-    def settle(self, how: Preprocessing, progress: Progress = silent) -> Preprocessing:
-        return self._named.settle(how, progress)
+    def settle(self, preprocessing: Preprocessing, progress: Progress = silent) -> Preprocessing:
+        return self._named.settle(preprocessing, progress)
 
     def load(
-        self, split: str, how: Preprocessing, progress: Progress = silent, *, trained_on: str = ""
+        self,
+        split: str,
+        preprocessing: Preprocessing,
+        progress: Progress = silent,
+        *,
+        trained_on: str = "",
     ) -> ImageSet:
-        return self._held.get(split) or self._named.load(split, how, progress)
+        return self._held.get(split) or self._named.load(split, preprocessing, progress)
 
     def shared_classes(self, split: str) -> list[str]:
         """Numbers start again in each split, as `data.load` gives them, so they tell nothing."""

@@ -18,18 +18,18 @@ from ulda_jax.store import checkpoints, folder, mirror
 from ulda_jax.store.folder import Record
 from ulda_jax.training import assembly
 from ulda_jax.training.assembly import OwnParts
-from ulda_jax.training.devices import Team
+from ulda_jax.training.devices import DeviceGroup
 from ulda_jax.training.feed import Feed
 from ulda_jax.training.hosts import Hosts
-from ulda_jax.training.keeper import Keeper, Snapshot
 from ulda_jax.training.own_images import ArrayDataset, OwnImages
 from ulda_jax.training.sampling import Sampling
 from ulda_jax.training.scoring import Scoring
 from ulda_jax.training.step import first_key
+from ulda_jax.training.writer import RunWriter, Snapshot
 
 
 class Run:
-    """`keeper` is None on hosts that leave the folder alone, and `feed` on idle hosts."""
+    """`writer` is None on hosts that leave the folder alone, and `feed` on idle hosts."""
 
     def __init__(
         self,
@@ -41,8 +41,8 @@ class Run:
         resources: ExitStack,
     ) -> None:
         self.hosts = hosts = Hosts(max(mirror.saved_steps(workdir), default=-1))
-        self.team = Team.of(config.episodes_per_step, hosts.keeper)
-        self.own, self.keeper, old = own, None, None
+        self.group = DeviceGroup.of(config.episodes_per_step, hosts.primary_host)
+        self.own, self.writer, old = own, None, None
         with hosts.together():
             arrays = None if images is None else ArrayDataset(images, config)
             config = arrays.config if arrays else config
@@ -54,7 +54,7 @@ class Run:
                 final = replace(config, view_size=config.grown_view_size)
                 self._final_stepper = assembly.build_stepper(final, self.network, own)
             dataset = arrays or open_dataset(config.data, config.data_dir)
-            if hosts.keeps:
+            if hosts.is_primary:
                 local = resources.enter_context(mirror.local_copy(workdir))
                 resources.enter_context(folder.locked(local))
                 if saved := mirror.saved_steps(local):
@@ -63,22 +63,22 @@ class Run:
         old = hosts.share("record", old)
         with hosts.together():
             self._load_pool(config, dataset, old and Record.from_json(old), workdir, progress)
-            if hosts.keeps:
-                how, ways = self.record.preprocessing, self.record.validation_ways
-                scoring = Scoring(self.config, dataset, self.pool, how, ways, progress)
+            if hosts.is_primary:
+                preprocessing, ways = self.record.preprocessing, self.record.validation_ways
+                scoring = Scoring(self.config, dataset, self.pool, preprocessing, ways, progress)
             now = self._first_snapshot(progress)
-            self.finished = assembly.finishing(self.config, self.network, self.pool)
-            if hosts.keeps:
-                keeper = Keeper(local, workdir, now, scoring, self.network.model, self.finished)
-                self.keeper, now = resources.enter_context(closing(keeper)), keeper.snapshot
+            self.finished = assembly.variables_for_model(self.config, self.network, self.pool)
+            if hosts.is_primary:
+                writer = RunWriter(local, workdir, now, scoring, self.network.model, self.finished)
+                self.writer, now = resources.enter_context(closing(writer)), writer.snapshot
         self._state, self.sampling.saved, step = hosts.broadcast((now.state, now.sampler, now.step))
         self.step, self.feed = int(step), None
-        if len(self.team.episodes):
+        if len(self.group.episodes):
             sampler, masks = self.sampling.sampler, self.record.masks_twins
-            self.feed = Feed(self.config, sampler, self.pool.pixels, self.team, masks)
-        self.dispatch = self._final_dispatch = self.team.sharded(self.stepper.dispatch)
+            self.feed = Feed(self.config, sampler, self.pool.pixels, self.group, masks)
+        self.dispatch = self._final_dispatch = self.group.sharded(self.stepper.dispatch)
         if self._final_stepper is not self.stepper:
-            self._final_dispatch = self.team.sharded(self._final_stepper.dispatch)
+            self._final_dispatch = self.group.sharded(self._final_stepper.dispatch)
 
     @property
     def config(self) -> Config:
@@ -91,8 +91,8 @@ class Run:
 
     def device_state(self) -> State:
         """The state that the run was opened with, as a copy that a dispatch may use up."""
-        return self.team.replicated(
-            checkpoints.like(self._layout, checkpoints.to_host(self._state))
+        return self.group.replicated(
+            checkpoints.with_keys_of(self._layout, checkpoints.to_host(self._state))
         )
 
     def _load_pool(
@@ -103,9 +103,13 @@ class Run:
         workdir: Path,
         progress: Progress,
     ) -> None:
-        how = old.preprocessing if old else dataset.settle(self.network.preprocessing, progress)
-        self.network = self.network._replace(preprocessing=how)
-        self.pool = dataset.load("train", how, progress, trained_on=old.data_digest if old else "")
+        preprocessing = (
+            old.preprocessing if old else dataset.settle(self.network.preprocessing, progress)
+        )
+        self.network = self.network._replace(preprocessing=preprocessing)
+        self.pool = dataset.load(
+            "train", preprocessing, progress, trained_on=old.data_digest if old else ""
+        )
         if old and old.data_digest != self.pool.digest:
             change = f"data ({dataset.name}) no longer holds the images it was trained on"
             raise folder.cannot_resume(workdir, [change])
@@ -113,7 +117,7 @@ class Run:
             config,
             self.network.name,
             self.pool.digest,
-            how,
+            preprocessing,
             self.network.settings,
             self.own.names,
             validation_ways=min((5, *config.eval_ways)),

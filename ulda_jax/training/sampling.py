@@ -29,17 +29,17 @@ class Sampling:
 
     @property
     def state(self) -> Tree:
-        return checkpoints.like(self._first, self.saved)
+        return checkpoints.with_keys_of(self._first, self.saved)
 
     @property
     def refreshes(self) -> bool:
         return self._first is not None
 
     def begin_epoch(self, epoch: int, features: Callable[[], np.ndarray], hosts: Hosts) -> None:
-        """Epochs count from 1. Only the keeper embeds the pool."""
+        """Epochs count from 1. Only the primary host embeds the pool."""
         if not (self.refreshes and (epoch > 1 or self.sampler.refresh_first)):
             return
-        if hosts.keeps:
+        if hosts.is_primary:
             new = self.sampler.refresh(self.state, features(), sampler_key(self._seed, epoch))
             before, after = (jax.tree.map(np.shape, x) for x in (self._first, new))
             if before != after:  # it could not be restored

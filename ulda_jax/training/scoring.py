@@ -93,7 +93,7 @@ class Scoring:
         config: Config,
         dataset: Dataset | ArrayDataset,
         pool: ImageSet,
-        how: Preprocessing,
+        preprocessing: Preprocessing,
         validation_ways: int,
         progress: Progress,
     ) -> None:
@@ -106,11 +106,11 @@ class Scoring:
                 self.split = "val"
             if self.split not in dataset.splits:
                 raise UldaError(f"{dataset.name} has no {self.split} split.")
-            images = dataset.load(self.split, how, progress)
+            images = dataset.load(self.split, preprocessing, progress)
             self._closing = images, _closing_protocol(config, images)
             self.caveats = seen_classes(images, dataset.shared_classes(self.split))
         if config.val_episodes and "val" in dataset.splits:
-            images = dataset.load("val", how, progress)
+            images = dataset.load("val", preprocessing, progress)
             ways = min(validation_ways, len(images.classes))
             queries = min(config.eval_queries, int(np.bincount(images.labels).min()) - 1)
             if ways > 1 and queries:
@@ -119,7 +119,7 @@ class Scoring:
                 warn(f"Validation needs 2 classes of 2 images each, which {images.name} lacks.")
         self._monitor: Callable[[Model], float] | None = None
         if config.labels:
-            self._monitor = label_monitor(config.labels, config.data, how)
+            self._monitor = label_monitor(config.labels, config.data, preprocessing)
 
     @property
     def validation_digest(self) -> str:

@@ -37,7 +37,7 @@ def diverged(what: str, step: float, saved: int) -> UldaError:
     )
 
 
-class Keeper:
+class RunWriter:
     """Works in `local`, which is `workdir` unless that is in a bucket."""
 
     def __init__(
