@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import scipy  # which loads `sparse` only when it is used
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from ulda_jax.propagation.auto import distil
 from ulda_jax.propagation.graph import Graph, positions
@@ -16,6 +16,7 @@ ByNode = Float[np.ndarray, " nodes"]
 
 _TRIALS = 8  # of greedy k-means++, for each centre
 _ITERATIONS = 15
+_COPY = 1e-5  # a squared distance between directions
 
 
 def next_rows(
@@ -27,7 +28,7 @@ def next_rows(
     excluded: Iterable[int] = (),
     seed: int = 0,
 ) -> list[int]:
-    """The pool's rows most worth labelling next: `budget`, unless only near-duplicates are left.
+    """Choose the images most worth labelling next.
 
     This is k-means on positions smoothed over the graph, which draws each group together, so that
     a small group of its own gets a centre. The labelled images are centres that cannot move, and
@@ -38,8 +39,12 @@ def next_rows(
         features: Of the images labelled so far, if any.
         labels: Their classes, or for tags a column each of 1, 0 and NaN for not answered.
         budget: How many to choose.
-        excluded: Rows of the pool not to choose, such as those labelled or skipped.
+        excluded: Rows of the pool not to choose, such as those labelled or skipped. Nor are their
+            near-duplicates chosen.
         seed: Decides where k-means starts.
+
+    Returns:
+        `budget` rows of the pool, unless only near-duplicates are left.
 
     >>> from ulda_jax.propagation import neighbour_graph
     >>> noise = np.random.default_rng(0).normal(0, 0.05, (110, 3))
@@ -49,14 +54,11 @@ def next_rows(
     [0, 1, 2]
     """
     random = np.random.default_rng([seed, len(labels)])
-    excluded = graph.duplicates[np.fromiter(excluded, int)]
+    excluded = list(excluded)
     points = unit(diffuse(graph, positions(graph)) if graph.neighbours > 2 else positions(graph))
-    directions = unit(graph.coordinates)
-    free = ~np.isin(graph.rows, excluded)
-    free &= _nearest_gaps(directions, unit(graph.project(features))) > 1e-5  # the labelled ones
-
+    free = free_nodes(graph, features, excluded)
     covered = _nearest_gaps(points, unit(sources(graph, features).T @ points))
-    weights = _doubt(graph, features, labels)
+    weights = doubt(graph, features, labels)
     count = min(budget, int(free.sum()))
     attempts = [
         _centres(points, weights, covered, count, random) for _ in range(3 if count <= 100 else 1)
@@ -70,9 +72,17 @@ def next_rows(
             picks.append(int(graph.rows[node]))
             free[node] = False
     if len(picks) < budget:
-        outside = np.setdiff1d(graph.duplicates, np.concatenate([graph.rows, excluded]))
+        outside = np.setdiff1d(graph.duplicates, [*graph.rows, *graph.duplicates[excluded]])
         picks += random.permutation(outside)[: budget - len(picks)].tolist()
     return picks
+
+
+def free_nodes(
+    graph: Graph, features: Features, excluded: Iterable[int]
+) -> Bool[np.ndarray, " nodes"]:
+    """The nodes that stand for no `excluded` row, and are no copy of a labelled image."""
+    free = ~np.isin(graph.rows, graph.duplicates[np.fromiter(excluded, int)])
+    return free & (_nearest_gaps(unit(graph.coordinates), unit(graph.project(features))) > _COPY)
 
 
 def twin_radius(points: Points) -> float:
@@ -99,7 +109,7 @@ def _nearest_gaps(points: Points, others: Float[np.ndarray, "others axes"]) -> n
     return least
 
 
-def _doubt(graph: Graph, features: Features, labels: np.ndarray) -> ByNode:
+def doubt(graph: Graph, features: Features, labels: np.ndarray) -> ByNode:
     """From 1 for the node whose two likeliest classes are closest, by rank down to 0."""
     entries, margins = sources(graph, features), []
     for column in np.atleast_2d(np.asarray(labels).T):

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from experiments.studies.bounds import BEST, LABELS, POINTS, STEP_LOSSES, simulate
-from ulda_jax import UldaError, UldaWarning
-from ulda_jax.labelling.iwal import slack, tight_slack
-from ulda_jax.labelling.iwal_rounds import iwal_round
-from ulda_jax.labelling.pool import Pool, Round
+from ulda_jax import UldaError
+from ulda_jax.propagation import neighbour_graph
+from ulda_jax.selection import Round, choose
+from ulda_jax.selection.version_space import slack
+from ulda_jax.store.migrations import iwal_state
 
 # Soft thresholds on the study's line.
 POSITIVE = 1 / (1 + np.exp(-12 * (POINTS[:, None] - np.array([0.0, 0.4, 0.5, 0.6, 1.0]))))
@@ -20,31 +21,28 @@ def test_the_weighted_risk_is_unbiased_though_few_images_are_queried():
     assert (np.abs(risks.mean(axis=0) - RISKS[1:4]) < 3.5 * risks.std(axis=0) / 20).all()
 
 
-def test_the_crude_bound_keeps_the_best_hypothesis_and_in_the_end_prunes_the_worst():
-    alive = np.array(
-        [simulate(seed, 4000, LOSSES, failure=0.1, scale=None)[0].alive for seed in range(10)]
-    )
+def test_the_bound_keeps_the_best_hypothesis_and_in_the_end_prunes_the_worst():
+    alive = np.array([simulate(seed, 4000, LOSSES, failure=0.1)[0].alive for seed in range(10)])
     assert alive[:, RISKS.argmin()].all()
     assert not alive[:, [0, 4]].any()
 
 
-def test_the_bounds_are_the_surveys():
-    assert slack(50, 64) == pytest.approx(np.sqrt(8 / 50 * np.log(2 * 50 * 51 * 64**2 / 0.05)))
+def test_the_bound_is_the_surveys():
     log = np.log(50 * 64 / 0.05)
-    assert tight_slack(50, 12, 64) == pytest.approx(2 / 50 * (np.sqrt(12 * log) + log))
+    assert slack(50, 12, 64) == pytest.approx(2 / 50 * (np.sqrt(12 * log) + log))
 
 
-def test_the_tight_bound_prunes_keeps_the_best_and_saves_labels():
+def test_the_bound_prunes_keeps_the_best_and_saves_labels():
     survivors, labels = {}, {}
-    for scale in (None, 1.0, 0.25):
+    for scale in (np.inf, 1.0, 0.25):
         runs = [simulate(seed, 1000, STEP_LOSSES, scale=scale) for seed in range(20)]
         assert all(learner.alive[BEST] for learner, _ in runs)
         survivors[scale] = np.mean([learner.alive.sum() for learner, _ in runs])
         labels[scale] = np.mean([asked for _, asked in runs])
-    assert survivors[None] == 21
+    assert survivors[np.inf] == 21
     assert survivors[1.0] < 14
     assert survivors[0.25] < 3
-    assert labels[None] > 990  # a passive learner asks for all 1,000
+    assert labels[np.inf] > 990  # a passive learner asks for all 1,000
     assert labels[1.0] < 850
     assert labels[0.25] < 220
 
@@ -59,35 +57,34 @@ def test_with_as_many_labels_it_finds_the_best_more_often_than_a_passive_learner
     assert active > passive + 0.1
 
 
-def rounds(count, scale, first=None):
+def rounds(count, scale, after_first=lambda state: state):
     truth = np.arange(300) % 3
-    features = np.eye(12)[truth] + 0.3 * np.random.default_rng(0).standard_normal((300, 12))
-    pool = Pool.of(features.astype("f"), [str(row) for row in range(300)], 300)
-    labels, memory = {row: str(truth[row]) for row in range(6)}, None
+    pool = np.eye(12)[truth] + 0.3 * np.random.default_rng(0).standard_normal((300, 12))
+    graph, known, state = neighbour_graph(pool), list(range(6)), None
     for number in range(count):
-        round_ = Round(pool, dict(labels), 20, 0)
-        memory = iwal_round(round_, memory, 1, scale if number == bool(first) else None)
-        memory = first(memory) if first and not number else memory
-        labels |= {row: str(truth[row]) for row in round_.picks}
-    return memory
+        names = [str(row) for row in (*range(300), *known)]
+        round_ = Round(pool, graph, pool[known], truth[known], 20, known, names=names, state=state)
+        rows, state = choose(round_, "iwal", iwal_scale=None if number else scale)
+        known, state = known + rows, state if number else after_first(state)
+    return state
 
 
 def test_a_scale_is_kept_from_round_to_round_and_prunes_a_pools_hypotheses():
-    memory = rounds(3, 0.1)
-    assert memory["scale"] == 0.1
-    assert 1 <= sum(memory["learners"][0]["alive"]) < 48
+    state = rounds(3, 0.1)
+    assert state["scale"] == 0.1
+    assert 1 <= sum(state["learners"][0]["alive"]) < 48
     assert all(rounds(3, None)["learners"][0]["alive"])
     with pytest.raises(UldaError, match="above 0"):
         rounds(1, -1.0)
 
 
-def test_a_state_of_version_1_keeps_its_bound_and_its_form():
-    def as_version_1(memory):
-        del memory["scale"], memory["learners"][0]["probability_sum"]
-        return memory | {"format_version": 1}
+def test_a_state_of_version_1_goes_on_with_a_bound_that_is_no_tighter():
+    def through_version_1(state):
+        del state["scale"], state["learners"][0]["probability_sum"]
+        return iwal_state.upgrade(state | {"format_version": 1})
 
-    with pytest.warns(UldaWarning, match="first bound"):
-        memory = rounds(3, 0.1, as_version_1)
-    assert memory["format_version"] == 1
-    assert memory["learners"][0].keys() == {"seen", "weighted_losses", "alive"}
-    assert all(memory["learners"][0]["alive"])
+    old, new = rounds(3, None, through_version_1), rounds(3, None)
+    assert (old["format_version"], old["scale"], old["queries"]) == (2, 1.0, new["queries"])
+    (was,), (now,) = old["learners"], new["learners"]
+    assert now["probability_sum"] < was["probability_sum"] < was["seen"]
+    assert was["weighted_losses"] == now["weighted_losses"]
