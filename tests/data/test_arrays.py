@@ -1,6 +1,7 @@
 import doctest
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -31,8 +32,8 @@ def test_jax_is_not_imported():
 def test_a_record_of_three_fields_reads_and_hashes_as_it_did():
     record = {"size": 28, "channels": 1, "invert": True}
     how = Preprocessing(**record)
-    assert (tuple(how), how._asdict()) == ((28, 1, True), record)
-    for same in (how, how._replace(pixel_range="auto")):
+    assert how.to_record() == record
+    for same in (how, replace(how, pixel_range="auto")):
         assert repr(same) == "Preprocessing(size=28, channels=1, invert=True)"
 
 

@@ -1,5 +1,7 @@
 """A small picture whose every pixel is known, for the tests of decoding."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ulda_jax.images.preprocessing import Preprocessing
@@ -12,5 +14,5 @@ GREY = COLOUR[..., 0]
 
 
 def close(content, expected, tolerance=0.0, **settings):
-    pixels = decode(content, HOW._replace(**settings))
+    pixels = decode(content, replace(HOW, **settings))
     return np.abs(pixels.astype(float) - np.atleast_3d(expected)).mean() <= tolerance

@@ -10,17 +10,37 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import write_text
 
 MAX_TABLE_BYTES = 2**28
-# A spreadsheet would run these cells. One more apostrophe is added in writing and taken off in
-# reading, so a name that starts with apostrophes of its own also comes back unchanged.
-_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
+SEPARATORS = ",;\t|"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+NULL_WORDS = frozenset({"NA", "N/A", "NaN", "nan", "NULL", "<NA>", "\\N"})
+"""What R, pandas and databases write for a blank. Each could also be somebody's class."""
+
+# Spreadsheets translate their errors. All but the first few end in ! or ?.
+_ERROR = (
+    r"(?:#(?:N/[ADB]|NV|I/T|YOK|Н/Д|HIÁNYZIK|NENÍ_K_DISPOZICI|GETTING_DATA|##+)"
+    r"|#[¡¿]?[A-ZÀ-ÝĀ-žА-Я][A-ZÀ-ÝĀ-žА-Я_./0]+[!?]|Err:\d{3})\Z"
+)
+# A spreadsheet would run these cells, or take them for errors. One more apostrophe is added in
+# writing and taken off in reading, so a name that starts with its own also comes back unchanged.
+_FORMULA = re.compile(rf"'*(?:[=+\-@\t\r\n]|{_ERROR})")
+_FORCED_TEXT = re.compile(r'="([^"]*)"')  # how people keep Excel from reading 007 as 7
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def read_text(path: Path, advice: str) -> str:
+    """Read a user's text file, with its line ends as they are, since a name may hold one.
+
+    Args:
+        path: A file in UTF-8, with or without a byte-order mark.
+        advice: What to tell the owner of a file in another encoding.
+
+    Returns:
+        The file's text.
+    """
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise UldaError(f"{path} is larger than the limit of {MAX_TABLE_BYTES:,} bytes.")
     try:
-        text = path.read_bytes().decode("utf-8-sig")  # line ends stay, as a name may hold one
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UldaError(f"{path} is not UTF-8 text. {advice}") from error
     if "\0" in text:
@@ -29,43 +49,133 @@ def read_text(path: Path, advice: str) -> str:
 
 
 def split_cells(path: Path, lines: list[str], start: int) -> tuple[str, list[list[str]]]:
-    """The separator, and the cells of each row from the header, which is `lines[start]`, on."""
+    """Split the lines of a table into cells.
+
+    Args:
+        path: The file, for messages.
+        lines: All its lines, with their ends.
+        start: Which of them is the header.
+
+    Returns:
+        The separator, and the rows from the header on, each as wide as the header.
+    """
     rows: list[list[str]] = []
     try:
         sniffer = csv.Sniffer()
         sniffer.preferred = ["\t", ";", ","]  # a heading is likeliest to hold a comma
-        separator = sniffer.sniff(lines[start].strip("\r\n"), ",;\t").delimiter
-        # Spaces outside a quoted cell would make its quotes part of the text.
-        text, inside = "".join(lines[start:]), rf"[^{separator}\r\n]"
-        if '"' in text:
-            text = re.sub(rf'(?<!{inside}) *+("(?:[^"]++|"")*+") *+(?!{inside})', r"\1", text)
-        for cells in csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True):
-            if rows and any(cell.strip() for cell in cells[len(rows[0]) :]):
-                raise csv.Error("it has more cells than the header; put quotes around the label")
-            width = len(rows[0] if rows else cells)
-            rows.append((cells + [""] * width)[:width])
+        separator = sniffer.sniff(lines[start].strip("\r\n"), SEPARATORS).delimiter
+        for cells in _parse("".join(lines[start:]), separator):
+            rows.append(cells)
     except csv.Error as error:
         raise UldaError(f"{path}, row {start + len(rows) + 1}: {error}.") from error
+    header, *body = rows
+    numbered = (len(cells) == len(header) + 1 and cells[0].isdecimal() for cells in body if cells)
+    if lines[start].startswith('"') and any(body) and all(numbered):
+        header.insert(0, "")  # R's write.table gives its row numbers no heading
+    width = len(header)
+    for number, cells in enumerate(rows, start + 1):
+        if len(cells) != width:
+            if any(cell.strip() for cell in cells[width:]):
+                raise UldaError(
+                    f"{path}, row {number}: it has more cells than the header; put quotes around "
+                    "the label."
+                )
+            cells[:] = (cells + [""] * width)[:width]
     return separator, rows
 
 
+def quoted_cells(text: str, separator: str) -> list[set[int]]:
+    """Find the cells that are in quotes, by which R tells text from a blank.
+
+    Args:
+        text: A table that `split_cells` has read, from its header on.
+        separator: What parts its cells.
+
+    Returns:
+        For each row, the positions of its quoted cells.
+    """
+    rows = _parse(text, separator, mark="\0")
+    return [{at for at, cell in enumerate(cells) if cell.startswith("\0")} for cells in rows]
+
+
+def _parse(text: str, separator: str, mark: str = "") -> Iterable[list[str]]:
+    if '"' in text:  # spaces outside a quoted cell would make its quotes part of the text
+        inside = rf"[^{separator}\r\n]"
+        quoted = rf'(?<!{inside}) *+"((?:[^"]++|"")*+)" *+(?!{inside})'
+        text = re.sub(quoted, rf'"{mark}\1"', text)
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+
+
 def is_number(text: str) -> bool:
+    """Tell whether a spreadsheet would read a cell as a number.
+
+    Args:
+        text: The cell.
+
+    Returns:
+        True for `7`, `-0.5` or `1e3`.
+    """
     return _NUMBER.fullmatch(text) is not None
 
 
 def guard(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula.
+
+    Args:
+        text: What the cell should say.
+
+    Returns:
+        The cell to write, with an apostrophe in front where it needs one.
+    """
     return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
 
 
 def unguard(cell: str) -> str:
+    """Undo `guard`.
+
+    Args:
+        cell: As it is in the file.
+
+    Returns:
+        The text that was written.
+    """
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def cell_text(cell: str) -> str:
+    """Read what a cell says.
+
+    Args:
+        cell: As it is in the file.
+
+    Returns:
+        Its text without spaces around it, or nothing for a spreadsheet's error such as `#N/A`.
+    """
+    cell = cell.strip()
+    if not cell.startswith(("'", "#", "=", "Err:")):
+        return cell
+    if forced := _FORCED_TEXT.fullmatch(cell):
+        return forced[1]
+    return "" if re.match(_ERROR, cell) else unguard(cell)
 
 
 def write_cells(
     path: Path, rows: Iterable[Sequence[str]], separator: str = ",", title: str = ""
 ) -> None:
-    """Write cells that are guarded already."""
+    """Write a table as text, whole or not at all.
+
+    Args:
+        path: The file. A workbook's name is refused, so none is ever written over.
+        rows: The header and the rows, their cells guarded already.
+        separator: What parts the cells.
+        title: Lines to put above the header.
+    """
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise UldaError(f"Cannot write {path}: tables are written as CSV. Name it {path.stem}.csv.")
     buffer = io.StringIO()
-    csv.writer(buffer, delimiter=separator).writerows(rows)
+    plain = csv.writer(buffer, delimiter=separator)
+    quoting = csv.writer(buffer, delimiter=separator, quoting=csv.QUOTE_ALL)
+    for cells in rows:  # in quotes, NA is plainly text
+        (plain if NULL_WORDS.isdisjoint(cells) else quoting).writerow(cells)
     text = title.replace("\n", "\r\n") + buffer.getvalue()
     write_text(path, text if text.isascii() else f"\ufeff{text}")  # or Excel garbles accents
