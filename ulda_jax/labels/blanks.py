@@ -31,7 +31,7 @@ def empty_the_blanks(grid: Grid, column: int, event: int | None = None) -> list[
     fills_gaps = {word: _among_numbers(grid, column, word) for word in words}
     for n in bare:
         word = grid.body[n][column].strip()
-        if quotes_text or fills_gaps[word] or word in ("<NA>", "\\N"):
+        if (quotes_text and quoted[n]) or fills_gaps[word] or word in ("<NA>", "\\N"):
             grid.body[n][column] = ""
         else:
             doubtful.append(n)
@@ -41,11 +41,6 @@ def empty_the_blanks(grid: Grid, column: int, event: int | None = None) -> list[
 def _among_numbers(grid: Grid, column: int, word: str) -> bool:
     for at in range(len(grid.header)):
         cells = {row[at].strip().replace(",", ".") for row in grid.body if any(row)}
-        if (
-            word in cells
-            and at != column
-            and len(cells) > 1
-            and all(map(is_number, cells - {word}))
-        ):
+        if at != column and cells > {word} and all(map(is_number, cells - {word})):
             return True
     return False

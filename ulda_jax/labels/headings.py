@@ -118,15 +118,14 @@ def header_row(rows: Sequence[Sequence[str]], label_column: str = "") -> int | N
     filled = [[text for cell in cells if (text := cell.strip('" \t\r\n'))] for cells in rows]
     wide = [n for n, cells in enumerate(filled) if len(cells) > 1 and not is_types_row(cells)]
     first_image = next((n for n in wide if any(map(is_file_name, filled[n]))), len(rows))
+    chosen = plain(label_column) or None
     above = [n for n in wide if n < first_image]
 
     def has_path(n: int) -> bool:
         return any(plain(cell) in PATHS + VAGUE_PATHS for cell in filled[n])
 
     def has_label(n: int) -> bool:
-        return any(
-            label_fit(cell) or plain(cell) == plain(label_column) != "" for cell in filled[n]
-        )
+        return any(label_fit(cell) or plain(cell) == chosen for cell in filled[n])
 
     # A title may hold any word, and even a file's name, but seldom both kinds of heading.
     both = [n for n in above if has_path(n) and has_label(n)]

@@ -125,8 +125,9 @@ class _Search:
         self.names = [plain(heading) for heading in header]
         rows = [cells for cells in body if any(cells)]
         # A long list of images may have a few labels, and those rows matter most.
-        labelled = [] if label is None else [cells for cells in rows if cells[label].strip()]
-        sample = _spread(labelled) + (_spread(rows) if len(labelled) < len(rows) else [])
+        labelled = [cells for cells in rows if label is None or cells[label].strip()]
+        blank = [cells for cells in rows if label is not None and not cells[label].strip()]
+        sample = _spread(labelled) + _spread(blank)
         self.rows = [cells for cells in sample if not is_types_row(cells) and cells != header]
 
     def cells(self, column: int) -> list[str]:
@@ -146,9 +147,7 @@ class _Search:
         if not (cells := self.cells(column)):
             return False
         if not all(map(is_number, cells)):
-            return self.rank(column) < _UNKNOWN or 2 * len(set(cells)) > len(
-                set(map(id, self.rows))
-            )
+            return self.rank(column) < _UNKNOWN or 2 * len(set(cells)) > len(cells)
         local = any(not is_from_elsewhere(self.cells(at)[0]) for at in files)
         named = self.rank(column) < _UNKNOWN or self.names[column].endswith("id")
         alone = len(self.header) == 2 and self.names[column] not in _ROW_NUMBERS
@@ -162,9 +161,7 @@ class _Search:
 
     def with_folders(self, reading: _Reading, free: list[int]) -> _Reading:
         """Put other columns in front for as long as that says more of where the images are."""
-        if len(reading.columns) > _MOST_FOLDERS or is_from_elsewhere(
-            max(reading.paths, default="")
-        ):
+        if len(reading.columns) > _MOST_FOLDERS or any(map(is_from_elsewhere, reading.paths)):
             return reading
         ambiguous = any(len(images) > 1 for images in reading.images)
         options = []
