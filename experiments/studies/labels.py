@@ -1,6 +1,7 @@
 """Studies of what predict says besides a class: how far to trust it, wrong labels, and tags."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -117,7 +118,7 @@ def tags(study: Study) -> None:
     dataset = open_dataset(config.data, config.data_dir)
     split = config.eval_split if len(dataset.splits) > 1 else "train"
     tiles = dataset.load(split, model.preprocessing, Bars())
-    model = model.with_preprocessing(lambda how: how._replace(size=2 * how.size))
+    model = model.with_preprocessing(lambda how: replace(how, size=2 * how.size))
     rows = []
     for seed in study.seeds:
         random = np.random.default_rng(seed)

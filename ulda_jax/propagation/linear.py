@@ -5,24 +5,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-TINY = 1e-12
+from ulda_jax._base.lengths import TINY, unit
 
 Features = Float[np.ndarray, "images features"]
 Targets = Float[np.ndarray, "images ways"]
 
 
 class Linear(NamedTuple):
+    """A classifier of features' directions, which `score` applies."""
+
     weights: Float[np.ndarray, "features ways"]
     bias: Float[np.ndarray, " ways"]
 
 
-def unit(rows: Any) -> Any:
-    """Operators only, so that NumPy and JAX arrays both pass."""
-    return rows / ((rows * rows).sum(axis=-1, keepdims=True) + TINY) ** 0.5
-
-
 def score(linear: Linear, features: Float[Any, "images features"]) -> Float[Any, "images ways"]:
-    """Each row's logits, from its direction alone. It works on NumPy arrays and under `jax.jit`.
+    """Classify images, each from its own direction alone. It works in NumPy and under `jax.jit`.
+
+    Args:
+        linear: From `fit_linear` or `fit_auto`.
+        features: Of any images.
+
+    Returns:
+        Each image's logits.
 
     >>> score(Linear(np.eye(2), np.zeros(2)), np.array([[3.0, 4.0]])).round(2)
     array([[0.6, 0.8]])
@@ -37,6 +41,9 @@ def fit_linear(features: Features, targets: Targets, *, penalty: float = 0.3) ->
         features: Of labelled images, or of a graph's nodes to distil `spread_labels`.
         targets: A row is one-hot, or shares that sum to one, or all zero to be ignored.
         penalty: On the squared weights, relative to one image's squared distance from the mean.
+
+    Returns:
+        The classifier, for `score`.
 
     >>> linear = fit_linear(np.array([[1.0, 0.0], [0.0, 1.0]]), np.eye(2))
     >>> score(linear, np.array([[5.0, 1.0], [1.0, 2.0]])).argmax(axis=1)

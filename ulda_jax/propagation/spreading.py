@@ -14,12 +14,15 @@ NodeValues = Float[np.ndarray, "nodes ways"]
 
 
 def spread_labels(graph: Graph, features: Features, targets: Targets) -> NodeValues:
-    """Each node's share in each class, or zeros where no label reaches.
+    """Carry a few labels along the graph's links to the unlabelled images.
 
     Args:
         graph: From `neighbour_graph`.
         features: Of the labelled images, which need not be in the graph's pool.
         targets: One-hot.
+
+    Returns:
+        Each node's share in each class, or zeros where no label reaches.
 
     >>> from ulda_jax.propagation import neighbour_graph
     >>> pool = np.repeat(np.eye(2), 50, axis=0) + np.random.default_rng(0).normal(0, 0.02, (100, 2))
