@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ulda_jax.backbones import Embedder, ResNet
-from ulda_jax.backbones.cpu import convolution, direct, pooling, winograd
+from ulda_jax.backbones import Embedder, ResNet, pooling
+from ulda_jax.backbones.cpu import convolution, direct, winograd
 
 
 def normal(*shape):

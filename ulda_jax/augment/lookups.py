@@ -1,10 +1,12 @@
 """Reading and counting by index, in the form that suits the platform being compiled for.
 
-A CPU indexes. An accelerator, above all a TPU, is slow to scatter and to gather single values, so
-it gets comparisons and products with one-hot matrices, which give the same numbers.
+A CPU or a GPU indexes. A TPU is slow to scatter and to gather single values, so it gets comparisons
+and products with one-hot matrices, which give the same numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 import jax
@@ -14,9 +16,26 @@ from jax.scipy.ndimage import map_coordinates
 
 _exactly = partial(jnp.einsum, precision="highest")
 
+FORMS = ("gathers", "one_hot")
+_forced = ContextVar("lookup_form", default="")
+
+
+@contextmanager
+def forced(form: str) -> Iterator[None]:
+    """Trace one of `FORMS` on any platform, to compare them. It empties JAX's caches in memory."""
+    token = _forced.set(form)
+    jax.clear_caches()  # or what was traced in the other form would be used again
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+        jax.clear_caches()
+
 
 def _either(indexed: Callable[[], Array], dense: Callable[[], Array]) -> Array:
-    return jax.lax.platform_dependent(cpu=indexed, default=dense)
+    if form := _forced.get():
+        return (indexed, dense)[FORMS.index(form)]()
+    return jax.lax.platform_dependent(tpu=dense, default=indexed)
 
 
 def _digits(levels: Array) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from ulda_jax._base.types import Tree
-from ulda_jax.backbones import cpu
-from ulda_jax.backbones.cpu import convolution, pooling
+from ulda_jax.backbones import cpu, pooling
+from ulda_jax.backbones.cpu import convolution
 
 MOMENTUM = 0.9  # PyTorch's 0.1; Flax's default is 0.99
 EPSILON = 1e-5
@@ -38,7 +38,9 @@ def max_pool(x: Array, size: int = 2) -> Array:
 
 
 class Backbone(nn.Module):
-    """Subclasses define `__call__(images, train)` and return float32 features.
+    """The base of a network with our precision setting, synchronised batch norm and CPU kernels.
+
+    Subclasses define `__call__(images, train)` and return float32 features.
 
     Attributes:
         dtype: What to compute in. Parameters and statistics stay float32.
@@ -50,12 +52,31 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def infer(self, variables: Any, images: Array) -> Array:
-        """The features with running statistics, so that no image affects another's."""
+        """Embed images with running statistics, so that no image affects another's features.
+
+        Args:
+            variables: The network's, as Flax gives them.
+            images: `[N,H,W,C]`, scaled to ±1.
+
+        Returns:
+            Float32 `features[N,D]`.
+        """
         return infer(self, variables, images)
 
     @nn.nowrap
     def conv(self, name: str, width: int, size: int, stride: int = 1, **options: Any) -> nn.Conv:
-        """Padded by half its size, and fast on a CPU. `options` are `use_bias` and the inits."""
+        """Make a convolution that is padded by half its size, and fast on a CPU.
+
+        Args:
+            name: The layer's name among the variables.
+            width: How many channels it gives.
+            size: The kernel's side.
+            stride: The step between windows, down and across.
+            **options: `use_bias`, `kernel_init` and `bias_init`. By default there is no bias.
+
+        Returns:
+            The layer, with the variables of a stock `nn.Conv`.
+        """
         options = {"use_bias": False, "kernel_init": KERNEL_INIT, **options}
         return nn.Conv(
             width,
@@ -72,6 +93,15 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def norm(self, name: str, train: bool) -> nn.BatchNorm:
+        """Make a batch norm with PyTorch's momentum, synchronised over `axis_name`.
+
+        Args:
+            name: The layer's name among the variables.
+            train: Whether to use the batch's statistics, and move the running ones.
+
+        Returns:
+            The layer.
+        """
         return nn.BatchNorm(
             use_running_average=not train,
             momentum=MOMENTUM,

@@ -23,11 +23,17 @@ def gradients(images: Images) -> Float[Array, "images height width 2"]:
 
 @functools.cache
 def sobel(backbone: Any) -> Any:
-    """The subclass of a `Backbone` class that first takes Sobel's two derivatives of its input.
+    """Make a backbone see edges in place of colours, so that it cannot match images by colour.
 
     >>> from ulda_jax import backbones
     >>> isinstance(backbones.sobel(backbones.Conv4)(negative_slope=0.2), backbones.Conv4)
     True
+
+    Args:
+        backbone: A `Backbone` class.
+
+    Returns:
+        Its subclass that first takes Sobel's two derivatives of the images.
     """
 
     class Sobel(backbone):

@@ -1,7 +1,7 @@
-"""Convolution and pooling for every backbone, arranged for XLA's CPU back end.
+"""Convolution for every backbone, arranged for XLA's CPU back end.
 
 XLA's forward convolution runs near the rate of a matrix product there, but its gradients run at a
-fraction of that, and as scalar code inside a loop. The gradient of its pooling is slower still.
+fraction of that, and as scalar code inside a loop.
 Arrays are `[images, height, width, channels]`.
 """
 
@@ -20,7 +20,7 @@ def in_use() -> bool:
 
 @contextmanager
 def stock_layers() -> Iterator[None]:
-    """Trace with Flax's own layers, as for an accelerator. They have the same variables."""
+    """Trace as for an accelerator, with no CPU kernel. The variables are the same."""
     token = _allowed.set(False)
     try:
         yield

@@ -1,7 +1,6 @@
 """A 3x3 convolution of the image itself and 2x2 pooling, without ever storing what lies between.
 
-That would be the step's largest array by far. Batch norm needs its mean and mean square, which
-come from the moments of the image's patches.
+That would be the step's largest array by far.
 """
 
 import jax.numpy as jnp
@@ -9,23 +8,25 @@ from jax import Array
 
 from ulda_jax._base.collectives import varying_alike
 from ulda_jax._base.derivatives import with_gradient
-from ulda_jax.backbones.cpu import direct, patches, pooling
+from ulda_jax.backbones import pooling
+from ulda_jax.backbones.cpu import direct, patches
 from ulda_jax.backbones.cpu.blocks import in_blocks
 
 _PIXELS_PER_BLOCK = 4000
 
 
-def pooled_convolution(images: Array, kernel: Array) -> tuple[Array, Array, Array]:
-    """The pooled output, and each channel's mean and mean square before pooling."""
+def patch_sums(images: Array) -> tuple[Array, Array]:
+    """The sum of all 3x3 patches, and that of their outer products."""
 
     def moments(images: Array) -> tuple[None, tuple[Array, Array]]:
         taps = patches.by_tap(images, 3, 1)
         return None, (taps.sum(axis=1), taps @ taps.T)
 
-    first, second = in_blocks(moments, _images_per_block(images), images)[1]
-    weights, pixels = kernel.reshape(len(first), -1), images.size // images.shape[3]
-    mean_square = jnp.sum(weights * (second @ weights), axis=0) / pixels
-    return _pooled(*varying_alike(images, kernel)), first @ weights / pixels, mean_square
+    return in_blocks(moments, _images_per_block(images), images)[1]
+
+
+def pooled_convolution(images: Array, kernel: Array) -> Array:
+    return _pooled(*varying_alike(images, kernel))
 
 
 def _images_per_block(images: Array) -> float:

@@ -1,5 +1,6 @@
-"""Max pooling that remembers each window's winner."""
+"""Max pooling that remembers each window's winner, so that its gradient needs no scatter."""
 
+from collections.abc import Callable
 from functools import cache, reduce
 from itertools import product
 from typing import Any
@@ -11,6 +12,12 @@ from jax import Array
 
 from ulda_jax._base.derivatives import with_gradient
 from ulda_jax._base.fusion import unfused
+from ulda_jax.backbones import cpu
+
+
+def _apart(function: Callable[..., Array], *arrays: Array) -> Array:
+    """An accelerator gains by fusing, and would wait for the host at `unfused`'s branch."""
+    return unfused(function, *arrays) if cpu.in_use() else function(*arrays)
 
 
 def best_and_winner(x: Array, size: int = 2) -> tuple[Array, Array]:
@@ -36,14 +43,14 @@ def to_winners(d_best: Array, winner: Array) -> Array:
     def spread(d_best: Array, winner: Array) -> Array:
         return jnp.where(winner[:, :, None, :, None] == places, d_best[:, :, None, :, None], 0)
 
-    return unfused(spread, d_best, winner).reshape(count, 2 * down, 2 * across, channels)
+    return _apart(spread, d_best, winner).reshape(count, 2 * down, 2 * across, channels)
 
 
 def _to_overlapping_winners(d_best: Array, winner: Array) -> Array:
     """Of 3x3 pooling. A window's last row and column are the first of the next windows."""
     count, down, across, channels = winner.shape
     d_best, winner = (
-        unfused(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x) for x in (d_best, winner)
+        _apart(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x) for x in (d_best, winner)
     )
 
     def spread(d_best: Array, winner: Array) -> Array:
@@ -58,7 +65,7 @@ def _to_overlapping_winners(d_best: Array, winner: Array) -> Array:
             parts.append(jnp.where(won == places.reshape(2, 1, 2, 1), d, 0))
         return sum(parts[1:], parts[0])
 
-    return unfused(spread, d_best, winner).reshape(count, 2 * down + 2, -1, channels)
+    return _apart(spread, d_best, winner).reshape(count, 2 * down + 2, -1, channels)
 
 
 @cache
