@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from tests.images.pictures import COLOUR, GREY, close
 from ulda_jax import UldaError, UldaWarning, data
@@ -89,11 +89,27 @@ def test_declared_alpha_is_applied_unless_bands_are_chosen(tmp_path):
 
 
 @pytest.mark.parametrize("gain", [np.uint8(1), np.uint16(16)], ids=["8-bit", "12-bit"])
-def test_a_band_that_its_writer_marked_as_alpha_by_default_is_named(tmp_path, gain):
-    tifffile.imwrite(tmp_path / "a.tif", np.dstack(PLANES[:4]) * gain)
-    with pytest.warns(UldaWarning, match="marked as alpha.*--bands=1,2,3"):
-        data.load(tmp_path, image_size=32, pixel_range=(0, 4080))
-    assert close(tmp_path / "a.tif", np.dstack(PLANES[:3]), bands=(1, 2, 3), pixel_range=(0, 4080))
+@pytest.mark.parametrize("water", [0, 20, 32], ids=["land", "coast", "sea"])
+def test_infrared_that_its_writer_marked_as_alpha_is_data(tmp_path, gain, water):
+    tile = np.dstack(PLANES[:4])
+    tile[:, :water, 3] = 0
+    tile[:4] = 0  # beyond the scene's edge
+    tifffile.imwrite(tmp_path / "a.tif", tile * gain)
+    with pytest.warns(UldaWarning, match="of 4 bands.*first 3.*--bands") as caught:
+        (image,), _ = data.load(tmp_path, image_size=32, pixel_range=(0, 4080))
+    assert len(caught) == 1
+    np.testing.assert_array_equal(image, tile[..., :3])
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), None], ids=["ink", "cut-out"])
+def test_a_mask_with_smooth_edges_is_applied_as_pillow_applies_it(tmp_path, colour):
+    shape = Image.new("L", (128, 128))
+    ImageDraw.Draw(shape).ellipse((20, 20, 100, 110), outline=255, width=3 if colour else 30)
+    image = Image.new("RGB", (32, 32), colour) if colour else Image.fromarray(COLOUR)
+    image.putalpha(shape.reduce(4))
+    image.save(tmp_path / "a.tif")
+    expected = Image.alpha_composite(Image.new("RGBA", (32, 32), "white"), image)
+    assert close(tmp_path / "a.tif", np.asarray(expected)[..., :3])
 
 
 @pytest.mark.parametrize("count", [5, 6])

@@ -11,8 +11,8 @@ from ulda_jax._base import housekeeping
 
 _KEYS_PER_QUERY = 900
 _WAIT_SECONDS = 600
-# Trouble with the disk, which starting the file afresh would not cure.
-_NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_LOCKED")
+# Only these condemn the file. A quota, for one, is reported as an error of input or output.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SET_UP = """
     PRAGMA page_size = 16384;
     PRAGMA auto_vacuum = FULL;
@@ -76,9 +76,13 @@ class Records(NamedTuple):
                     database.executescript(_SET_UP)
                 return work(database)
         except (sqlite3.DatabaseError, FileNotFoundError, UnicodeError) as error:
-            if not again or getattr(error, "sqlite_errorname", "") in _NOT_DAMAGE:
-                raise housekeeping.cannot_write(error) from error
-        for file in (self.path, Path(f"{self.path}-journal")):
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            if not again or code == sqlite3.SQLITE_BUSY:
+                hint = ", as a full disk or quota gives" if code == sqlite3.SQLITE_IOERR else ""
+                raise housekeeping.cannot_write(f"{error}{hint}") from error
+            damaged = code in _DAMAGE and not isinstance(error, FileNotFoundError)
+        # Otherwise somebody may have deleted the file just now, and a second try starts it afresh.
+        for file in (self.path, Path(f"{self.path}-journal")) if damaged else ():
             with suppress(OSError):
                 file.unlink()
         return self._run(work, again=False)

@@ -11,6 +11,7 @@ from ulda_jax.data.cache import Listing, Source
 from ulda_jax.images import file_types
 from ulda_jax.images.archives import is_archive, unpack
 from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.folders import class_folders, files_of, scan, walk
 from ulda_jax.images.reports import listed
 from ulda_jax.labels.names import find_file
@@ -21,7 +22,6 @@ SPLITS = {
     "val": ("val", "validation", "valid"),
     "test": ("test", "testing"),
 }
-_UNLABELLED = ("unlabelled", "unlabeled")
 
 Splits = dict[str, Callable[[], Source]]
 
@@ -52,7 +52,11 @@ def find_layout(folder: Path) -> Layout:
     children = sorted(child for child in folder.iterdir() if not file_types.is_clutter(child.name))
     named = {split: _called(children, spellings) for split, spellings in SPLITS.items()}
     found = {split: part for split, parts in named.items() if (part := _first_with_classes(parts))}
-    unlabelled = [part for part in _called(children, _UNLABELLED) if part.suffix != ".csv"]
+    unlabelled = [
+        part
+        for part in sorted(children, key=lambda part: not part.is_dir())
+        if is_unlabelled(part.name.partition(".")[0]) and (part.is_dir() or is_archive(part.name))
+    ]
     if found and (flat := [part for part in named["train"] if part.is_dir()]):
         found.setdefault("train", flat[0])  # training needs no classes
     # One folder or table that happens to be named like a split does not make a benchmark.
@@ -128,8 +132,9 @@ def _read_archive(archive: Path, split: str) -> Listing:
 def folder_source(root: Path, scored: bool = False) -> Source:
     """A folder per class. Images in none of them can be trained on, but not scored."""
     folder = scan(root)
-    classes = class_folders(entry.label for entry in folder.entries)
-    entries = [entry._replace(label=classes[entry.label]) for entry in folder.entries]
+    folders = {entry.label for entry in folder.entries}
+    classes = class_folders(f for f in folders if not any(map(is_unlabelled, f.split("/"))))
+    entries = [entry._replace(label=classes.get(entry.label, "")) for entry in folder.entries]
     skipped, remarks = dict(folder.skipped), []
     if scored:
         skipped |= {entry.name: "in no class's folder" for entry in entries if not entry.label}

@@ -1,9 +1,10 @@
 """Data sets prepared by tensorflow-datasets, split by class."""
 
 import hashlib
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,8 +38,45 @@ def _prepared_folder(name: str, data_dir: Path | None) -> Path:
             return max(folders, key=lambda f: [part.zfill(9) for part in f.name.split(".")])
     raise UldaError(
         f"tfds:{name} is not prepared in {' or '.join(map(str, roots))}. Prepare it with "
-        f"`tfds build {name} --file_format=array_record`, which needs TensorFlow."
+        f"`tfds build {name}`, which needs TensorFlow."
     )
+
+
+def _reader(name: str, builder: Any) -> Callable[[str, dict[str, Any]], Iterator[Any]]:
+    """What gives a split's records, given their decoders. Neither way needs TensorFlow."""
+
+    def from_array_records(split: str, decoders: dict[str, Any]) -> Iterator[Any]:
+        data = builder.as_data_source(split, decoders=decoders)
+        return (data[index] for index in range(len(data)))
+
+    def from_tfrecords(split: str, decoders: dict[str, Any]) -> Iterator[Any]:
+        for shard in builder.info.splits[split].filepaths:
+            for record in _tfrecords(Path(shard)):
+                yield builder.info.features.deserialize_example_np(record, decoders=decoders)
+
+    stored_as = builder.info.file_format.value if builder.info.file_format else "tfrecord"
+    if stored_as == "tfrecord":
+        return from_tfrecords
+    advice = "Prepare it with --file_format=tfrecord."
+    if stored_as != "array_record":
+        raise UldaError(f"tfds:{name} is stored as {stored_as}, which is not read. {advice}")
+    try:
+        import array_record.python.array_record_data_source  # noqa: F401
+    except ImportError as error:
+        raise UldaError(
+            f"tfds:{name} needs `pip install array-record`. Is there none for your system? {advice}"
+        ) from error
+    return from_array_records
+
+
+def _tfrecords(shard: Path) -> Iterator[bytes]:
+    """Each record is its length, a checksum, its content and another checksum."""
+    with shard.open("rb") as file:
+        while head := file.read(12):
+            (length,) = struct.unpack_from("<Q", head.ljust(8))
+            if length + 4 > shard.stat().st_size - file.tell():
+                raise UldaError(f"{shard} is cut short or damaged. Prepare the data set again.")
+            yield file.read(length + 4)[:length]
 
 
 def open_prepared(name: str, data_dir: Path | None) -> Prepared:
@@ -58,17 +96,11 @@ def open_prepared(name: str, data_dir: Path | None) -> Prepared:
     image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")
     if image is None:
         raise UldaError(f"tfds:{name} has no image feature.")
-    if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
-        raise UldaError(
-            f"tfds:{name} is stored as {builder.info.file_format}. Prepare it with "
-            "--file_format=array_record, which reads without TensorFlow."
-        )
+    read_split = _reader(name, builder)
 
     def records(split: str) -> Iterator[tuple[str, bytes, int]]:
         # Our own decoder gets the bytes: TFDS reads 1-bit PNGs as 0 and 1.
-        data = builder.as_data_source(split, decoders={image: tfds.decode.SkipDecoding()})
-        for index in range(len(data)):
-            record = data[index]
+        for index, record in enumerate(read_split(split, {image: tfds.decode.SkipDecoding()})):
             its_label = _NO_LABEL if label is None else int(record[label])
             yield f"{split}[{index}]", bytes(record[image]), its_label
 

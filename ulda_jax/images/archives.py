@@ -3,18 +3,17 @@
 import errno
 import json
 import lzma
-import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import fingerprint
 from ulda_jax._base.housekeeping import cached_folder
+from ulda_jax.images import zips
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_MEMBERS = 2_000_000
@@ -28,7 +27,7 @@ _DAMAGE = (
     *(EOFError, OSError, RuntimeError, ValueError),
 )
 
-Member = tuple[PurePosixPath, IO[bytes] | None]
+Member = tuple[PurePosixPath, Iterable[bytes] | None]
 
 
 class BadArchive(UldaError):
@@ -58,16 +57,16 @@ def _unpack_into(archive: Path, folder: Path) -> None:
     try:
         with archive.open("rb") as file:
             members = _zip_members if file.read(2) == b"PK" else _tar_members
-        for name, stream in members(archive):
+        for name, chunks in members(archive):
             target = folder / name
-            if stream is None:
+            if chunks is None:
                 left_out[str(name)] = "a link or special file in an archive"
                 continue
             if target.exists():
                 left_out[f"{name} (earlier copy)"] = "the archive has a later file of that name"
             target.parent.mkdir(parents=True, exist_ok=True)
-            with stream, target.open("wb") as file:
-                shutil.copyfileobj(stream, file)
+            with target.open("wb") as file:
+                file.writelines(chunks)
     except _DAMAGE as error:
         if getattr(error, "errno", None) in _NO_ROOM:
             raise
@@ -77,12 +76,14 @@ def _unpack_into(archive: Path, folder: Path) -> None:
 
 
 def _zip_members(archive: Path) -> Iterator[Member]:
+    if zips.has_more_members(archive, MAX_MEMBERS):
+        _check_limits(archive, MAX_MEMBERS + 1, 0)
     with zipfile.ZipFile(archive) as file:
         members = [m for m in file.infolist() if not m.filename.endswith(("/", "\\"))]
         _check_limits(archive, len(members), sum(member.file_size for member in members))
         names = [_safe_name(archive, _zip_name(member)) for member in members]
         for name, member in zip(names, members, strict=True):
-            yield name, file.open(member)
+            yield name, zips.member_chunks(file, member)
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
@@ -100,7 +101,8 @@ def _tar_members(archive: Path) -> Iterator[Member]:
             _check_limits(archive, count, size)
             name = _safe_name(archive, member.name)
             if not member.isdir():
-                yield name, file.extractfile(member) if member.isfile() else None
+                stream = file.extractfile(member) if member.isfile() else None
+                yield name, iter(partial(stream.read, 2**20), b"") if stream else None
 
 
 def _safe_name(archive: Path, name: str) -> PurePosixPath:

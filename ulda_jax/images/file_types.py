@@ -14,12 +14,23 @@ def _suffixes(text: str) -> frozenset[str]:
 FIRST_SUFFIXES = _suffixes("jpg jpeg jfif png tif tiff bmp webp gif heic heif")
 """All that the first release looked for."""
 # These only save opening a file to see. Its content decides how it is read.
-IMAGE_SUFFIXES = FIRST_SUFFIXES | _suffixes("jpe avif hif jp2 j2k pbm pgm ppm pnm tga lsm stk btf")
+IMAGE_SUFFIXES = FIRST_SUFFIXES | _suffixes(
+    "jpe avif hif jp2 j2k pbm pgm ppm pnm tga lsm stk btf fits"
+)
 _NOTES = _suffixes(
     "txt md rst rtf doc docx odt ppt pptx csv tsv xls xlsx ods json jsonl geojson xml yaml yml "
     "toml ini cfg log html htm py ipynb sh r m db lnk url bak tmp lock tfw jgw pgw prj xmp aae "
     "wld ovr msk aux flags ulda npz onnx safetensors"
 )
+# What systems and file servers keep among a user's files. `recycled` and `trash` may be classes.
+_CLUTTER = frozenset(
+    {
+        *("__MACOSX", "Icon\r", "Network Trash Folder", "Temporary Items", "__pycache__"),
+        *("RECYCLER", "RECYCLED", "System Volume Information", "lost+found", "~snapshot"),
+        *("@eaDir", "@tmp", "@sharebin", "#snapshot", "@Recently-Snapshot", "@__thumb"),
+    }
+)
+_RECYCLE_BINS = frozenset({"$recycle.bin", "#recycle", "@recycle", "network recycle bin"})
 # Most of these are TIFF files, in which a reader finds only a preview or a mosaic.
 _CAMERA_RAW = _suffixes("arw cr2 cr3 dng nef nrw orf pef raf rw2 srw")
 
@@ -30,7 +41,7 @@ def suffix_of(name: str) -> str:
 
 
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Icon\r")
+    return name.startswith(".") or name in _CLUTTER or name.casefold() in _RECYCLE_BINS
 
 
 def is_note(name: str) -> bool:

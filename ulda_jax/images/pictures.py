@@ -21,6 +21,7 @@ class Raster(NamedTuple):
     alpha: np.ndarray | None = None  # [H,W,1]
     meaning: Literal["plain", "negative", "CMYK", "premultiplied"] = "plain"
     no_data: float | None = None
+    unused: str = ""  # as a picture's, where only the pixels show it
 
 
 class Picture(NamedTuple):
@@ -64,9 +65,9 @@ def unused_note(used: int, count: int) -> str:
 
 def from_samples(samples: np.ndarray, bands: Sequence[int], orientation: int = 1) -> Raster:
     """Grey or RGB `samples[H,W]` or `[H,W,C]`, in which a second or fourth is alpha."""
-    samples = np.atleast_3d(samples)
-    if samples.ndim != 3 or samples.shape[2] > 4:
-        raise UldaError(f"pixels of shape {samples.shape} are neither grey nor colour")
+    if samples.ndim not in (2, 3) or not samples.size or np.atleast_3d(samples).shape[2] > 4:
+        raise UldaError(f"pixels of shape {samples.shape} are neither [H,W] nor [H,W,1 to 4]")
+    samples = np.atleast_3d(samples * np.uint8(255) if samples.dtype == np.bool_ else samples)
     if bands:
         return Raster(samples[..., band_indices(bands, samples.shape[2])], orientation)
     if samples.shape[2] in (2, 4):

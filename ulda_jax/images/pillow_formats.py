@@ -2,7 +2,6 @@
 
 import io
 import logging
-import re
 import struct
 from collections.abc import Callable
 from functools import cache, partial
@@ -116,8 +115,6 @@ def _describe(
     def load() -> Raster:
         image.load()
         orientation = metadata.orientation_of(image)
-        if image.format == "FITS" and image.mode == "I;16":
-            return Raster(_fits_samples(image, head))
         if chosen and image.mode != "1":
             return Raster(np.dstack([band(index) for index in chosen]), orientation)
         return Raster(
@@ -127,13 +124,6 @@ def _describe(
     depth = "16-bit" if image.format == "PPM" and image.mode == "I" else depth_of(dtype)
     unused = "" if bands else unused_note(each, frames * each)
     return Picture(load, image.width * image.height * pixel_bytes, depth, unused)
-
-
-def _fits_samples(image: Image.Image, head: bytes) -> np.ndarray:
-    """They are signed and offset by BZERO, which Pillow overlooks: bright stars turn black."""
-    samples = np.atleast_3d(np.asarray(image))
-    unsigned = re.search(rb"BZERO *= *(32768|3\.27680*E\+?0*4)", head)
-    return samples ^ np.uint16(32768) if unsigned else samples.astype(np.int16)
 
 
 def _deep_colour_reader(

@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.images import depth, pillow_formats
+from ulda_jax.images import depth, fits, pillow_formats
 from ulda_jax.images.pictures import EIGHT_BIT, MAX_PIXELS, Picture, Raster, depth_of, from_samples
 from ulda_jax.images.preprocessing import UNSTATED, PixelRange, Preprocessing
 
-DECODING_VERSION = 3  # raise it when the same files would decode differently
+DECODING_VERSION = 4  # raise it when the same files would decode differently
 MAX_FILE_BYTES = 2**30
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ROWS_AT_A_TIME = 256
@@ -92,7 +92,7 @@ def preprocess(picture: Picture, how: Preprocessing) -> Decoded:
     image = _in_mode(image, "L" if how.channels == 1 else "RGB")
     square = _padded if how.pad else _stretched
     pixels = np.asarray(square(image, how.size)).reshape(how.shape)
-    notes = "\n".join(filter(None, (picture.depth, picture.unused, *remarks)))
+    notes = "\n".join(filter(None, (picture.depth, *remarks)))
     return Decoded(255 - pixels if how.invert else pixels, notes)
 
 
@@ -108,7 +108,10 @@ def _open_file(content: Path | bytes) -> IO[bytes]:
 
 
 def _open_picture(file: IO[bytes], how: Preprocessing) -> Picture:
-    if file.read(4) not in TIFF_MAGICS:
+    head = file.read(len(fits.MAGIC))
+    if head == fits.MAGIC:
+        return fits.open_picture(file, how.bands, how.size)
+    if not head.startswith(TIFF_MAGICS):
         return pillow_formats.open_picture(file, how.bands, how.size)
     from ulda_jax.images import tiffs  # slow to import
 
@@ -120,6 +123,7 @@ def _open_picture(file: IO[bytes], how: Preprocessing) -> Picture:
 def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str]]:
     """Each step lets go of the one before, since any of them may take hundreds of megabytes."""
     raster, misfit = picture.load(), ""
+    unused = raster.unused or picture.unused
     if isinstance(raster.values, np.ndarray):
         if picture.depth != EIGHT_BIT:
             misfit = depth.misfit(raster.values, pixel_range, raster.no_data)
@@ -128,14 +132,14 @@ def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, lis
             alpha=None if raster.alpha is None else depth.to_eight_bits(raster.alpha, UNSTATED),
         )
         raster = Raster(_from_levels(raster), raster.orientation)
-    remarks = [misfit, _doubtful_alpha(raster.values)]
+    remarks = [unused, misfit, _doubtful_alpha(raster.values)]
     image, turn = _opaque(raster.values), _TO_UPRIGHT.get(raster.orientation)
     del raster
     return image if turn is None else image.transpose(turn), remarks
 
 
 def _doubtful_alpha(image: Any) -> str:
-    """Unless told otherwise, GDAL and tifffile mark any fourth band as alpha: infrared too."""
+    """A PNG or an array with four bands has no way to say that the last is infrared."""
     if image.mode not in ("LA", "RGBA"):
         return ""
     if sum(image.histogram()[-256:][1:250]) <= image.width * image.height / 2:

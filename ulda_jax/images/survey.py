@@ -98,10 +98,11 @@ def _examine(content: Content, its_stamp: bytes) -> Facts:
             if isinstance(content, Path):
                 with content.open("rb") as file:
                     digest = hashlib.file_digest(file, "sha256")
-            else:
-                digest = hashlib.sha256(
-                    content if isinstance(content, bytes) else content.tobytes()
-                )
+            elif isinstance(content, bytes):
+                digest = hashlib.sha256(content)
+            else:  # the same bytes make other pictures in other shapes
+                digest = hashlib.sha256(f"{np.atleast_3d(content).shape} {content.dtype}".encode())
+                digest.update(content.tobytes())
             return Facts(digest.digest()[:_DIGEST_BYTES], kind, its_stamp)
     except UldaError:
         return Facts(os.urandom(_DIGEST_BYTES), UNREADABLE, its_stamp)  # like no other

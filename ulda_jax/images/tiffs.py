@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from ulda_jax.images import pillow_formats
+from ulda_jax.images import masks, pillow_formats
 from ulda_jax.images.pictures import (
     Picture,
     Raster,
@@ -78,18 +78,23 @@ def open_picture(
         in_order = chosen + alphas == list(range(len(planes))) and len(needed) == 1
         values = whole[..., : len(planes)] if in_order else np.dstack(planes)
         raster = Raster(values[..., : len(chosen)], _orientation(page), no_data=_no_data(page))
-        if alphas:
+        if alphas and (is_palette or masks.is_mask(values[..., -1:], values[..., :-1])):
             raster = raster._replace(alpha=values[..., -1:])
+        elif alphas:
+            raster = raster._replace(unused=unused_note(len(chosen), stack.pages * each))
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             return raster._replace(meaning="negative")
         if len(chosen) == 4:
             return raster._replace(meaning="CMYK")
-        if alphas and extras[alphas[0]] == EXTRASAMPLE.ASSOCALPHA:
+        if raster.alpha is not None and extras[alphas[0]] == EXTRASAMPLE.ASSOCALPHA:
             return raster._replace(meaning="premultiplied")
         return raster
 
     def load_ordinary() -> Raster:
         """Pillow knows more colour spaces, and tifffile more compressions."""
+        if alphas and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK):
+            with suppress(Exception):  # Pillow would take the band for a mask, unseen
+                return load()
         with suppress(Exception):
             return pillow_formats.open_picture(file, (), wanted_size).load()
         return load()
