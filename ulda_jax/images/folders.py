@@ -4,7 +4,11 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
+
+from PIL import Image
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike
@@ -14,9 +18,13 @@ from ulda_jax.images.archives import BadArchive, is_archive, left_out_of, unpack
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.file_types import is_clutter
+from ulda_jax.images.in_memory import named_contents
+from ulda_jax.images.reading import Content
 from ulda_jax.images.reports import report_skipped
 from ulda_jax.images.survey import Facts, facts_of
 
+Images = PathLike | Iterable[Any] | Image.Image
+"""A folder, an archive or one file; a list of paths, PIL images or arrays; or a uint8 array."""
 Found = tuple[str, Path | str]
 """A name, and its image file or the reason why it is left out."""
 
@@ -29,6 +37,7 @@ class Folder:
     entries: list[Entry]
     skipped: dict[str, str]
     _facts: list[Facts] = field(default_factory=list)
+    numbered: bool = False  # whether the names are positions in a list or an array
 
     def __fspath__(self) -> str:
         return self.path
@@ -37,56 +46,111 @@ class Folder:
         return self.path
 
     def facts(self, progress: Progress = silent) -> list[Facts]:
-        """For each entry. The files are surveyed once."""
+        """Survey the images, the first time that this is called.
+
+        Args:
+            progress: Told how many files have been read.
+
+        Returns:
+            The digest and kind of each entry.
+        """
         if not self._facts:
             self._facts[:] = facts_of(self.entries, progress)
         return self._facts
 
 
 def canonical(name: str) -> str:
-    """One spelling of a path on every system. macOS stores accents as separate characters."""
+    """Give a path one spelling on every system. macOS stores accents as separate characters.
+
+    Args:
+        name: As a file system or a table has it.
+
+    Returns:
+        It in Unicode's composed form, with bytes that are no text as escapes.
+    """
     if name.isascii():
         return name
     raw = name.encode(errors="surrogateescape")
     return unicodedata.normalize("NFC", raw.decode(errors="backslashreplace"))
 
 
-def scan(images: PathLike) -> Folder:
-    """Every image under `images`, sorted by its path from there, and labelled by its folder."""
+def scan(images: Images) -> Folder:
+    """List images without opening them, but for files whose names do not tell what they are.
+
+    Args:
+        images: A folder, an archive or one file; a list of paths, PIL images or arrays; or a uint8
+            array `[N,H,W]` or `[N,H,W,C]`.
+
+    Returns:
+        A folder's images are named and sorted by their path from it, and labelled by their
+        folder. A list keeps its order. Paths in it are their own names, and other images are
+        named by their position.
+    """
     if isinstance(images, Folder):
         return images
-    origin, root = os.fspath(images), local_copy(images)
+    named: Iterable[tuple[str, Content | str]]
+    if isinstance(images, str | os.PathLike):
+        origin, named, numbered = os.fspath(images), _listing(images), False
+    else:
+        contents, numbered = named_contents(images)
+        origin, named = "the list of images", contents.items()
+    entries, skipped = [], {}
+    for name, what in named:
+        if isinstance(what, str):
+            skipped[name] = what
+        else:
+            entries.append(Entry(name, name.rpartition("/")[0], what))
+    if not entries:
+        if skipped:
+            report_skipped(origin, 0, skipped)
+        raise UldaError(f"{origin} holds 0 images.")
+    return Folder(origin, entries, skipped, numbered=numbered)
+
+
+def _listing(path: PathLike) -> list[Found]:
+    root = local_copy(path)
     if not root.exists():
-        raise UldaError(f"{origin} does not exist.")
+        raise UldaError(f"{os.fspath(path)} does not exist.")
     if root.is_dir():
         found = walk(root)
     elif is_archive(root.name):
         found = _members(root, "")
     else:
         found = iter([(root.name, root)]) if root.is_file() else iter([])
-    named = sorted(((canonical(name), what) for name, what in found), key=_order)
-    entries = [Entry(n, n.rpartition("/")[0], what) for n, what in named if isinstance(what, Path)]
-    skipped = {name: what for name, what in named if isinstance(what, str)}
-    if not entries:
-        if skipped:
-            report_skipped(origin, 0, skipped)
-        raise UldaError(f"{origin} holds 0 images.")
-    return Folder(origin, entries, skipped)
+    named = [(canonical(name), what) for name, what in found]
+    if len(dict(named)) < len(named):  # two spellings of one name may both exist
+        named.sort(key=lambda pair: str(pair[1]))
+    return sorted(named, key=itemgetter(0))
 
 
-def _order(found: Found) -> tuple[str, str]:
-    return found[0], str(found[1])  # two spellings of one name may both exist
+def find_images(images: Images) -> list[Entry]:
+    """List images as `scan` does, with no account of the other files.
 
+    Args:
+        images: As `scan` takes them.
 
-def find_images(images: PathLike) -> list[Entry]:
+    Returns:
+        An entry for each image.
+    """
     return scan(images).entries
 
 
 def walk(
     folder: Path, prefix: str = "", above: frozenset[Path] = frozenset(), open_archives: bool = True
 ) -> Iterator[Found]:
+    """Go through a folder and all below it, in the file system's order.
+
+    Args:
+        folder: Where to start.
+        prefix: What to put before each name.
+        above: The real paths of the folders that led here. A link back to one is not followed.
+        open_archives: Whether to look into archives.
+
+    Returns:
+        Each image, and each other file that is neither clutter nor a note.
+    """
     real = folder.resolve()
-    if any(ancestor.is_relative_to(real) for ancestor in above):  # a link that loops back
+    if any(ancestor.is_relative_to(real) for ancestor in above):
         return
     with os.scandir(folder) as listing:
         children = [child for child in listing if not is_clutter(child.name)]

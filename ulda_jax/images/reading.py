@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.images import depth, fits, pillow_formats
+from ulda_jax.images import depth, fits, metadata, pillow_formats
 from ulda_jax.images.pictures import EIGHT_BIT, MAX_PIXELS, Picture, Raster, depth_of, from_samples
 from ulda_jax.images.preprocessing import UNSTATED, PixelRange, Preprocessing
 
@@ -56,6 +56,24 @@ def open_image(content: Content, wanted_size: int, how: Preprocessing | None = N
     how = replace(how, size=wanted_size) if how else Preprocessing(wanted_size)
     with opened(content, how) as picture:
         return _render(picture, how.pixel_range)[0]
+
+
+def upright_pixels(image: Image.Image) -> np.ndarray:
+    """Turn a PIL image into pixels that decode as its file would.
+
+    Args:
+        image: In any mode. Its EXIF orientation is applied.
+
+    Returns:
+        Grey, RGB or RGBA pixels, in the image's own depth.
+    """
+    image.load()
+    turn = _TO_UPRIGHT.get(metadata.orientation_of(image))
+    if image.has_transparency_data:
+        image = _in_mode(image, "RGBA")
+    elif Image.getmodebase(image.mode) != "L":
+        image = _in_mode(image, "RGB")
+    return np.asarray(image if turn is None else image.transpose(turn))
 
 
 @contextmanager

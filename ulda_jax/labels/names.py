@@ -117,7 +117,7 @@ class ImageIndex:
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = entries
-        self._rows = {entry.name: row for row, entry in enumerate(entries)}
+        self._rows = {canonical(entry.name): row for row, entry in enumerate(entries)}
         # The app reads its table again after every label.
         self.identity = cache(_identity)
         self._listing = cache(_listing)
