@@ -22,6 +22,7 @@ TINY = jax.jit(Tiny().init)(KEY, jnp.zeros((1, 2, 2, 1)))
 ARGUMENTS = {
     augment.chain: (augment.traditional(1), augment.hue(), augment.warp()),
     augment.crop: (2,),
+    augment.randomly: (augment.blur(),),
     backbones.adaptable: (Tiny,),
     backbones.sobel: (Tiny,),
     backbones.from_nnx: (nnx.Conv(3, 2, (3, 3), rngs=nnx.Rngs(0)),),
@@ -32,6 +33,7 @@ ARGUMENTS = {
     episodes.reclustered: (24, 3, 2, 4),
     heads.cluster_matching: (RANDOM.normal(size=(5, 4)).astype("f"),),
     heads.finetune: (Tiny(), TINY, 2),
+    heads.transformed: (heads.ridge(),),
     objectives.acai: ((2, 2, 1),),
     objectives.deepcluster: (6,),
     objectives.episodic: (heads.prototypes(),),
@@ -40,12 +42,21 @@ ARGUMENTS = {
     objectives.maml_plus: (1, 0.1, 0),
 }
 SMALL = {
+    heads.tim: {"steps": 3},
     objectives.acai: {"width": 1},
+    objectives.beclr: {"width": 8, "memory": 12, "clusters": 2, "neighbours": 2, "warm_up": 0},
+    objectives.byol: {"hidden": 8, "width": 8},
+    objectives.distil: {"width": 8},
+    objectives.simclr: {"hidden": 8, "width": 8},
+    objectives.unisiam: {"width": 8},
     backbones.PlainEncoder: {"width": 2},
     backbones.ResNet: {"depths": (1, 1)},
     backbones.VisionTransformer: {"width": 8, "depth": 1, "heads": 2, "hidden": 16, "patch": 4},
 }
-TYPES = {"Embedder", "StatefulObjective", "StatefulSampler"}
+TYPES = {
+    "Embedder", "MLP", "PerDevice", "StatefulObjective", "StatefulSampler", "Teacher",
+    "TransductiveHead",
+}  # fmt: skip
 
 
 def every(module, but=()):

@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, Int, Shaped
 
 from ulda_jax._base import collectives
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.types import Episode, Objective, StatefulObjective, Tree
-from ulda_jax.augment.pipeline import to_unit_range
+from ulda_jax._base.types import Episode, Objective, PerDevice, StatefulObjective, Tree
+from ulda_jax.augment.pipeline import as_views
 from ulda_jax.backbones.base import batch_size, infer, initialise, on_axis
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.backbones.statistics import with_mean_statistics
@@ -96,8 +96,16 @@ class Learner:
         `sources`, such as the sampler's indices, reach the objective as `embed.sources`.
         """
         objective, axis = _stateful(self.objective), self.axis_name
-        backbone, own = on_axis(self.backbone, axis), state
-        if axis:
+        # The axis is either the objective's to work over, or hidden from it inside `embed`.
+        visible, hidden = (
+            (axis, None) if isinstance(self.objective.loss, PerDevice) else (None, axis)
+        )
+        backbone, own = on_axis(self.backbone, visible), state
+        if hidden:
+            episodes, sources = jax.tree.map(
+                partial(collectives.gather, axis_name=hidden), (episodes, sources)
+            )
+        if visible:
             # Under shard_map, the gradient of a value that is the same everywhere would be a sum.
             own = jax.lax.pcast(state._replace(optimizer=None, objective=None), axis, to="varying")
             device = collectives.position(axis)
@@ -106,7 +114,7 @@ class Learner:
 
         def loss(params: Tree) -> tuple[Array, Any]:
             variables = own._replace(params=params).variables
-            embed = Embedder(backbone, variables, backbone_key, axis, sources)
+            embed = Embedder(backbone, variables, backbone_key, visible, sources, split_over=hidden)
             value, metrics, kept = objective.loss(
                 params["objective"], state.objective, embed, episodes, objective_key
             )
@@ -154,9 +162,12 @@ class Learner:
     def _embed(self) -> Callable[[Tree, Any], Array]:
         def embed(variables: Tree, images: Array) -> Array:
             size = min(batch_size(images.shape[1]), max(len(images), 1))
+            scaled: Callable[[Array], Array] = as_views
+            if jnp.issubdtype(images.dtype, jnp.floating):  # judged once, and not batch by batch
+                images, scaled = as_views(images), jnp.asarray
             padded = jnp.pad(images, ((0, -len(images) % size), (0, 0), (0, 0), (0, 0)))
             features = jax.lax.map(
-                lambda batch: infer(self.backbone, variables, to_unit_range(batch)),
+                lambda batch: infer(self.backbone, variables, scaled(batch)),
                 padded.reshape(-1, size, *images.shape[1:]),
             )
             return features.reshape(len(padded), features.shape[-1])[: len(images)]

@@ -73,7 +73,7 @@ def _suited_to(model: Model, pixels: np.ndarray, change: Change) -> Embed:
     """Embeds changed images, with batch norm's statistics of the changed `pixels`."""
     measure = jax.jit(with_mean_statistics, static_argnums=0)
     variables = measure(model.backbone, model.variables, change(pixels))
-    how = model.preprocessing._replace(size=change(pixels[:1]).shape[1])
+    how = replace(model.preprocessing, size=change(pixels[:1]).shape[1])
     suited = replace(model, variables=jax.device_get(variables), preprocessing=how)
     return lambda images: suited.embed(change(images))
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from ulda_jax import UldaError, episodes
-from ulda_jax.evaluation import draw_episodes
+from ulda_jax.episodes.testing import draw_episodes
 from ulda_jax.geometry.clustering import nearest_neighbours
 
 KEYS = jax.random.split(jax.random.key(0), 3000)

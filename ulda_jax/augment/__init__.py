@@ -12,13 +12,15 @@ it returns floats. A `Mix` is `(key, images[N,H,W,C]) -> images`, on a set that 
 """
 
 from ulda_jax.augment.colour import drop_pixels, grey, hue, jitter
+from ulda_jax.augment.masking import blur, patch_mask
 from ulda_jax.augment.mixing import tim_add, tim_sub
-from ulda_jax.augment.pipeline import chain, traditional
-from ulda_jax.augment.policy import autoaugment
-from ulda_jax.augment.spatial import crop, flip, resized_crop, stroke, turn, warp
+from ulda_jax.augment.pipeline import chain, randomly, traditional
+from ulda_jax.augment.policy import autoaugment, randaugment
+from ulda_jax.augment.spatial import crop, flip, resized_crop, stroke, turn, vertical_flip, warp
 
 __all__ = [
     "autoaugment",
+    "blur",
     "chain",
     "crop",
     "drop_pixels",
@@ -26,11 +28,15 @@ __all__ = [
     "grey",
     "hue",
     "jitter",
+    "patch_mask",
+    "randaugment",
+    "randomly",
     "resized_crop",
     "stroke",
     "tim_add",
     "tim_sub",
     "traditional",
     "turn",
+    "vertical_flip",
     "warp",
 ]

@@ -1,4 +1,4 @@
-"""AutoAugment's ImageNet policy (Cubuk et al., 2019)."""
+"""AutoAugment's ImageNet policy (Cubuk et al., 2019), and RandAugment (Cubuk et al., 2020)."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import Augment, Image
 from ulda_jax.augment import colour, spatial
 from ulda_jax.augment.levels import on_floats
 
-# Each takes the image, a strength from 0 to 1 (the level over 9) and a sign.
-OPERATIONS: dict[str, Callable[[Array, Array, Array], Array]] = {
+Operation = Callable[[Array, Array, Array], Array]
+"""Takes the image, a strength from 0 to 1, and a sign."""
+
+OPERATIONS: dict[str, Operation] = {
     "rotate": lambda image, level, sign: spatial.rotate(image, 30 * level * sign),
     "shear_x": lambda image, level, sign: spatial.shear_x(image, 0.3 * level * sign),
     "posterize": lambda image, level, _: colour.posterize(image, jnp.round(8 - 4 * level)),
@@ -22,6 +25,24 @@ OPERATIONS: dict[str, Callable[[Array, Array, Array], Array]] = {
     "autocontrast": lambda image, *_: colour.autocontrast(image),
     "equalize": lambda image, *_: colour.equalize(image),
     "invert": lambda image, *_: colour.invert(image),
+}
+
+
+def _vertically(operation: Operation) -> Operation:
+    return lambda image, *rest: operation(image.swapaxes(0, 1), *rest).swapaxes(0, 1)
+
+
+def _translate_x(image: Array, level: Array, sign: Array) -> Array:
+    return spatial.translate_x(image, 0.45 * level * sign)
+
+
+RANDOM_OPERATIONS: dict[str, Operation] = {
+    "identity": lambda image, *_: image,
+    **{name: operation for name, operation in OPERATIONS.items() if name != "invert"},
+    "brightness": lambda image, level, sign: colour.brightness(image, 1 + 0.9 * level * sign),
+    "shear_y": _vertically(OPERATIONS["shear_x"]),
+    "translate_x": _translate_x,
+    "translate_y": _vertically(_translate_x),
 }
 
 # Sub-policies of two (operation, probability, level) steps.
@@ -84,3 +105,30 @@ def autoaugment(*, release: bool = False) -> Augment:
         return image
 
     return on_floats(augment)
+
+
+def randaugment(count: int = 2, magnitude: float = 9.0) -> Augment:
+    """RandAugment: a few of 14 operations, drawn with equal chances and all of one strength.
+
+    Args:
+        count: The paper's N: how many are applied, one after another.
+        magnitude: The paper's M, from 0 to 30. At 30 an image turns by 30°, is sheared by 0.3, or
+            moves by 45% of its side.
+
+    Returns:
+        `(key, image) -> image`.
+    """
+    if count < 0 or not 0 <= magnitude <= 30:
+        raise UldaError(
+            f"randaugment needs a count of 0 or more and a magnitude of 0 to 30, not {count} and "
+            f"{magnitude}."
+        )
+    operations = list(RANDOM_OPERATIONS.values())
+
+    def once(image: Array, key: Array) -> tuple[Array, None]:
+        choice_key, sign_key = jax.random.split(key)
+        choice = jax.random.randint(choice_key, (), 0, len(operations))
+        sign = jax.random.rademacher(sign_key, dtype=float)
+        return jnp.round(jax.lax.switch(choice, operations, image, magnitude / 30, sign)), None
+
+    return on_floats(lambda key, image: jax.lax.scan(once, image, jax.random.split(key, count))[0])

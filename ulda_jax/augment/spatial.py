@@ -43,6 +43,12 @@ def shear_x(image: Image, amount: ArrayLike) -> Image:
     return _nearest(image, y, x + amount * (y + image.shape[0] / 2))
 
 
+def translate_x(image: Image, share: ArrayLike) -> Image:
+    """Move left by this share of the width, as Pillow's affine transform does."""
+    y, x = _centred_grid(image)
+    return _nearest(image, y, x + jnp.round(share * image.shape[1]))
+
+
 def quarter_turns(image: Image, turns: ArrayLike) -> Image:
     """Turn a square image anticlockwise by `turns` right angles, from 0 to 3."""
     turns = jnp.asarray(turns)
@@ -82,6 +88,19 @@ def flip() -> Augment:
 
     def augment(key: Array, image: Image) -> Image:
         return jnp.where(jax.random.bernoulli(key), image[:, ::-1], image)
+
+    return on_floats(augment)
+
+
+def vertical_flip() -> Augment:
+    """Turn half of the images upside down, for those with no way up: aerial views, microscopy.
+
+    Returns:
+        `(key, image) -> image`.
+    """
+
+    def augment(key: Array, image: Image) -> Image:
+        return jnp.where(jax.random.bernoulli(key), image[::-1], image)
 
     return on_floats(augment)
 

@@ -23,23 +23,31 @@ class Layer(NamedTuple):
 
 
 class ResNet(Backbone):
-    """Gives 512 features, or 2,048 with `bottleneck`, at any image size.
+    """The ResNets of ImageNet, which give a fixed number of features at any image size.
 
     Attributes:
         depths: How many blocks each of the four stages has.
-        mean: With `std`, how the weights expect levels of 0..1 to be scaled.
+        bottleneck: Whether the blocks are ResNet50's, which give 2,048 features and not 512.
+        mean: What the weights expect to be taken from levels of 0..1.
+        std: What they expect the result to be divided by.
+        small_stem: Whether to begin with a 3×3 convolution, and no stride or pooling. The usual
+            stem leaves a quarter of the side, which is too little of a small image.
     """
 
     depths: tuple[int, ...] = (2, 2, 2, 2)
     bottleneck: bool = False
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    small_stem: bool = False
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         # This also spreads grey over three channels.
         x = (images / 2 + 0.5 - jnp.array(self.mean)) / jnp.array(self.std)
-        x = self._pool(nn.relu(self._layer(x, Layer("conv1", "bn1", 64, 7, 2), train)))
+        if self.small_stem:
+            x = nn.relu(self._layer(x, Layer("conv1", "bn1", 64, 3), train))
+        else:
+            x = self._pool(nn.relu(self._layer(x, Layer("conv1", "bn1", 64, 7, 2), train)))
         for stage, depth in enumerate(self.depths):
             for block in range(depth):
                 stride = 2 if stage > 0 and block == 0 else 1

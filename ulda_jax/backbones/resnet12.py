@@ -8,6 +8,8 @@ from jax import Array
 from ulda_jax._base.errors import UldaError
 from ulda_jax.backbones.base import Backbone, max_pool
 
+WIDTH = 640
+
 
 def drop_block(key: Array, x: Array, rate: float, size: int) -> Array:
     """Zero about `rate` of each feature map in `size`×`size` squares, and scale up the rest."""
@@ -21,9 +23,16 @@ def drop_block(key: Array, x: Array, rate: float, size: int) -> Array:
 
 
 class ResNet12(Backbone):
-    """Gives 640 features at 28 pixels and 16,000 at 84: the last map is not pooled."""
+    """The usual larger backbone of few-shot learning: four residual blocks of three layers.
+
+    Attributes:
+        drop_rate: The share of each map that DropBlock zeroes in training.
+        pooled: Whether the last map is averaged over its places, which gives 640 features at any
+            size. Otherwise there are 640 at 28 pixels and 16,000 at 84, as in MetaOptNet.
+    """
 
     drop_rate: float = 0.1
+    pooled: bool = False
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
@@ -31,7 +40,7 @@ class ResNet12(Backbone):
             raise UldaError(f"ResNet12 needs an image_size of 16 or more, not {images.shape[1]}.")
         x = images
         # Squares of one pixel, in the first two blocks, are ordinary dropout.
-        for block, (width, square) in enumerate([(64, 1), (160, 1), (320, 5), (640, 5)]):
+        for block, (width, square) in enumerate([(64, 1), (160, 1), (320, 5), (WIDTH, 5)]):
             y = x
             for layer in range(3):
                 y = nn.leaky_relu(y, 0.1) if layer else y
@@ -42,4 +51,5 @@ class ResNet12(Backbone):
             x = nn.leaky_relu(max_pool(x + y), 0.1)
             if train:
                 x = drop_block(self.make_rng("dropout"), x, self.drop_rate, square)
-        return x.reshape(x.shape[0], -1).astype(jnp.float32)
+        x = x.astype(jnp.float32)
+        return x.mean(axis=(1, 2)) if self.pooled else x.reshape(x.shape[0], -1)

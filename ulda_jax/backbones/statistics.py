@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ulda_jax._base.types import Tree
-from ulda_jax.augment.pipeline import to_unit_range
+from ulda_jax.augment.pipeline import as_views
 from ulda_jax.backbones.base import batch_size, infer_training, on_axis
 
 
@@ -41,10 +41,11 @@ def with_mean_statistics(backbone: nn.Module, variables: Tree, pixels: Array) ->
         return variables
     backbone = on_axis(backbone, None)
     batches = max(len(pixels) // max(batch_size(pixels.shape[1]), 8), 1)
-    dealt = pixels[: len(pixels) // batches * batches].reshape(-1, batches, *pixels.shape[1:])
+    views = as_views(pixels)
+    dealt = views[: len(pixels) // batches * batches].reshape(-1, batches, *pixels.shape[1:])
 
     def of_batch(batch: Array) -> Tree:
-        return with_statistics_of(backbone, variables, to_unit_range(batch))["batch_stats"]
+        return with_statistics_of(backbone, variables, batch)["batch_stats"]
 
     each = jax.lax.map(of_batch, dealt.swapaxes(0, 1))
     return {**variables, "batch_stats": jax.tree.map(lambda x: x.mean(axis=0), each)}

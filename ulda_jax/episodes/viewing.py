@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Shaped
 
 from ulda_jax._base.errors import UldaError
@@ -59,6 +60,14 @@ class Pipeline:
         return scaled, turns
 
 
+def _fingerprints(images: Array) -> Array:
+    """A 32-bit hash of each image. A step that does not read them does not compute them."""
+    values = jax.lax.stop_gradient(jnp.asarray(images, jnp.float32))
+    bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
+    weights = np.random.default_rng(0).integers(2**32, size=images.shape[-3:], dtype=np.uint32)
+    return jnp.sum((bits ^ bits >> 16) * weights, axis=(-3, -2, -1), dtype=jnp.uint32)
+
+
 @dataclass(frozen=True)
 class EpisodeViews:
     support: Pipeline
@@ -78,14 +87,15 @@ class EpisodeViews:
                 f"Views are made from images[ways, 1 or {count}, height, width, channels], not "
                 f"from {images.shape}."
             )
-        ways = len(images)
+        ways, fingerprints = len(images), _fingerprints(images)
         images = jnp.broadcast_to(images, (ways, count, *images.shape[2:]))
         keys = jax.random.split(key)
         step_keys = (None, None) if step_key is None else jax.random.split(step_key)
         support, _ = self.support(keys[0], images[:, :shots], step_keys[0])
         query, turns = self.query(keys[1], images[:, shots:], step_keys[1])
         targets = jnp.repeat(jnp.eye(ways), shots, axis=0)
-        return Episode(support, targets, query, jnp.repeat(jnp.arange(ways), self.queries), turns)
+        labels = jnp.repeat(jnp.arange(ways), self.queries)
+        return Episode(support, targets, query, labels, turns, fingerprints)
 
 
 def views(

@@ -16,11 +16,15 @@ from ulda_jax.geometry.spaces import (
     poincare,
     poincare_to_lorentz,
 )
+from ulda_jax.geometry.spread import collapse, effective_rank
 from ulda_jax.geometry.stein import squared_stein_discrepancy, summarise, svgd
+from ulda_jax.geometry.transport import sinkhorn
 from ulda_jax.geometry.vectors import unit
 
 __all__ = [
     "Space",
+    "collapse",
+    "effective_rank",
     "euclidean",
     "euclidean_mean",
     "frechet_mean",
@@ -32,6 +36,7 @@ __all__ = [
     "poincare",
     "poincare_to_lorentz",
     "riemannian",
+    "sinkhorn",
     "squared_mmd",
     "squared_stein_discrepancy",
     "summarise",

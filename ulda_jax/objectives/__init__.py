@@ -14,12 +14,34 @@ itself, as `embed(images)`.
 5.0
 """
 
-from ulda_jax._base.types import StatefulObjective
+from ulda_jax._base.types import PerDevice, StatefulObjective
 from ulda_jax.objectives.across_episodes import many_way
+from ulda_jax.objectives.bootstrap import byol
 from ulda_jax.objectives.cluster_labels import deepcluster
+from ulda_jax.objectives.contrastive import simclr
+from ulda_jax.objectives.distillation import Teacher, distil
+from ulda_jax.objectives.enhanced_batch import beclr
 from ulda_jax.objectives.interpolation import acai
 from ulda_jax.objectives.learned_adaptation import maml_plus
 from ulda_jax.objectives.meta_learning import maml
+from ulda_jax.objectives.projection import MLP
+from ulda_jax.objectives.siamese import unisiam
 from ulda_jax.objectives.within_episodes import episodic
 
-__all__ = ["StatefulObjective", "acai", "deepcluster", "episodic", "maml", "maml_plus", "many_way"]
+__all__ = [
+    "MLP",
+    "PerDevice",
+    "StatefulObjective",
+    "Teacher",
+    "acai",
+    "beclr",
+    "byol",
+    "deepcluster",
+    "distil",
+    "episodic",
+    "maml",
+    "maml_plus",
+    "many_way",
+    "simclr",
+    "unisiam",
+]

@@ -1,24 +1,23 @@
 """One large episode a step."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array
 
 from ulda_jax._base import collectives
-from ulda_jax._base.types import Episode, Head, Loss, Objective, Tree
+from ulda_jax._base.types import (
+    AnyHead,
+    Episode,
+    Loss,
+    Objective,
+    PerDevice,
+    TransductiveHead,
+    Tree,
+)
 from ulda_jax.backbones.embedder import Embedder
-from ulda_jax.objectives.common import axis_of, classification
+from ulda_jax.objectives.common import axis_of, classification, embedded_views, twins
 
 
-def _twins(
-    sources: Int[Array, "local sources"], classes: Int[Array, " local"], axis_name: str | None
-) -> Bool[Array, "local all"]:
-    """For each of this device's classes, the other classes that share a source with it."""
-    everyone = collectives.gather(sources, axis_name)
-    shared = (sources[:, None, :, None] == everyone[None, :, None, :]).any(axis=(2, 3))
-    return shared & (classes[:, None] != jnp.arange(len(everyone)))
-
-
-def many_way(head: Head, *, initial_scale: float = 10.0) -> Objective:
+def many_way(head: AnyHead, *, initial_scale: float = 10.0) -> Objective:
     """Merge the step's episodes, from all devices, into one with every image as a class.
 
     The batch is embedded once. Each view then takes a turn as the support for all the others.
@@ -27,13 +26,9 @@ def many_way(head: Head, *, initial_scale: float = 10.0) -> Objective:
     """
 
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:
-        axis_name, sources = axis_of(embed), getattr(embed, "sources", None)
-        count, _, ways = episodes.targets.shape
-        local = count * ways
-        sets = [embed(images) for images in (episodes.support, episodes.query)]
-        views = jnp.concatenate([f.reshape(local, -1, f.shape[-1]) for f in sets], axis=1)
+        views = embedded_views(embed, episodes)
+        axis_name, (local, turns) = axis_of(embed), views.shape[:2]
         everyone = collectives.gather(views, axis_name)
-        turns = views.shape[1]
         logits = params["scale"] * jnp.stack(
             [
                 head(
@@ -45,11 +40,13 @@ def many_way(head: Head, *, initial_scale: float = 10.0) -> Objective:
             ]
         )
         classes = collectives.position(axis_name) * local + jnp.arange(local)
-        if sources is not None:
-            twins = _twins(sources.reshape(local, -1), classes, axis_name)
-            logits = jnp.where(jnp.repeat(twins, turns - 1, axis=0), -jnp.inf, logits)
+        logits = jnp.where(jnp.repeat(twins(embed, episodes), turns - 1, axis=0), -jnp.inf, logits)
         labels = jnp.tile(jnp.repeat(classes, turns - 1), (turns, 1))
         total, accuracy = classification(logits, labels)
         return total, {"accuracy": accuracy, "scale": params["scale"]}
 
-    return Objective(lambda key, feature_size: {"scale": jnp.float32(initial_scale)}, loss)
+    return Objective(
+        lambda key, feature_size: {"scale": jnp.float32(initial_scale)},
+        # A transductive head must see the queries of all devices, as it would on one.
+        loss if isinstance(head, TransductiveHead) else PerDevice(loss),
+    )

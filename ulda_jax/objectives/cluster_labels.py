@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.types import Episode, StatefulObjective, Tree
+from ulda_jax._base.types import Episode, PerDevice, StatefulObjective, Tree
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.objectives.common import classification
 
@@ -45,4 +45,6 @@ def deepcluster(clusters: int = 500, gain: float = 20.0) -> StatefulObjective:
         return total, {"accuracy": accuracy}, state | {"clustering": clustering, "origin": origin}
 
     # The parameters in `loss` count as varying from device to device, which state must not.
-    return StatefulObjective(init, loss, lambda state, params, _: state | {"latest": params})
+    return StatefulObjective(
+        init, PerDevice(loss), lambda state, params, _: state | {"latest": params}
+    )

@@ -5,10 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
+from ulda_jax._base import collectives
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.types import Episode, Loss, Objective, Tree
-from ulda_jax.backbones.embedder import Embedder
+from ulda_jax._base.types import Episode, Loss, Objective, PerDevice, Tree
+from ulda_jax.backbones.embedder import Embedder, own_rows
 from ulda_jax.backbones.plain import PlainDecoder, PlainEncoder
+from ulda_jax.objectives.common import axis_of, first_key
 
 
 def acai(
@@ -50,8 +52,11 @@ def acai(
         views = jnp.concatenate([episodes.support, episodes.query], axis=1)
         images = views.reshape(-1, *image_shape)
         codes = embed(images)
-        weights = jax.random.uniform(key, (len(codes),), maxval=0.5)
-        mixed = codes + weights[:, None] * (codes[::-1] - codes)
+        axis_name = axis_of(embed)
+        everyone = collectives.gather(codes, axis_name)
+        drawn = jax.random.uniform(first_key(key, axis_name), (len(everyone),), maxval=0.5)
+        weights, partners = (own_rows(x, axis_name) for x in (drawn, everyone[::-1]))
+        mixed = codes + weights[:, None] * (partners - codes)
         decoded = decoder.apply({"params": params["decoder"]}, jnp.concatenate([codes, mixed]))
         rebuilt, between = jnp.split(jnp.asarray(decoded), 2)
 
@@ -67,4 +72,4 @@ def acai(
         }
         return reconstruction + adversarial_weight * detected + critic_loss, metrics
 
-    return Objective(init, loss)
+    return Objective(init, PerDevice(loss))

@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.types import Episode, StatefulObjective, Tree
+from ulda_jax._base.types import Episode, PerDevice, StatefulObjective, Tree
 from ulda_jax.backbones.base import on_axis
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.backbones.inner_loop import INNER_LOOP
@@ -71,4 +71,4 @@ def maml_plus(steps: int = 5, rate: float = 0.1, warm_up: int = 200) -> Stateful
         embed(episodes.support)  # keeps running statistics, so the network also embeds as it is
         return losses.mean(), {"accuracy": accuracies.mean()}, updates + 1
 
-    return StatefulObjective(init, loss)
+    return StatefulObjective(init, PerDevice(loss))

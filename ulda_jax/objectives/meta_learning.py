@@ -3,7 +3,7 @@
 import jax
 from jax import Array
 
-from ulda_jax._base.types import Episode, Loss, Objective, Tree
+from ulda_jax._base.types import Episode, Loss, Objective, PerDevice, Tree
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.heads.finetuning import finetune
 from ulda_jax.objectives.common import classification
@@ -19,4 +19,4 @@ def maml(steps: int = 5, rate: float = 0.1) -> Objective:
         total, accuracy = classification(logits, episodes.labels)
         return total, {"accuracy": accuracy}
 
-    return Objective(lambda key, feature_size: {}, loss)
+    return Objective(lambda key, feature_size: {}, PerDevice(loss))

@@ -10,6 +10,7 @@ from jax import Array
 from ulda_jax._base import collectives
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones.base import EPSILON
+from ulda_jax.objectives.common import first_key
 
 
 class RotationClassifier(NamedTuple):
@@ -35,8 +36,7 @@ def _share_of_mask(
     key: Array, chance: float, shape: tuple[int, ...], axis_name: str | None
 ) -> Array:
     """This device's rows of the mask that the first device would draw for the whole step."""
-    first = collectives.gather(jax.random.key_data(key)[None], axis_name)[0]
-    key = jax.random.wrap_key_data(first, impl=jax.random.key_impl(key))
+    key = first_key(key, axis_name)
     whole = jax.random.bernoulli(key, chance, (collectives.size(axis_name), *shape))
     return whole[collectives.position(axis_name)]
 

@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ulda_jax._base.types import Episode, Head, Loss, Objective, Tree
+from ulda_jax._base.types import AnyHead, Episode, Loss, Objective, PerDevice, Tree
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.objectives import rotation
 from ulda_jax.objectives.common import axis_of, classification
 
 
 def episodic(
-    head: Head,
+    head: AnyHead,
     *,
     rotation_weight: float = 0.0,
     initial_scale: float = 1.0,
@@ -41,4 +41,4 @@ def episodic(
             total += rotation_weight * rotation_loss
         return total, metrics
 
-    return Objective(init, loss)
+    return Objective(init, PerDevice(loss))

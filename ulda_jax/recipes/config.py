@@ -17,7 +17,11 @@ def _setting(default: Any, text: str, **rules: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """A part is named by one of ours, or as `module:factory` for one of your own."""
+    """Every setting of a training run, for `train`. Each field is also a flag of that command.
+
+    A part is named by one of ours, or as `module:factory` for one of your own. Either may be
+    followed by settings whose values are literals: `svm(cost=1)`, `mine:sinkhorn(rate=5)`.
+    """
 
     data: str = _setting(
         "", "glyphs, omniglot, mini_imagenet, tiered_imagenet, a path, or tfds:NAME.", free=True
@@ -64,8 +68,11 @@ class Config:
     init: str = _setting("", "Start from this model: a run folder, a file or timm/NAME.")
     head: str = _setting("prototypes", "The classifier fitted to each episode's support.")
     objective: str = _setting(
-        "episodic", "episodic, many_way, maml, maml_plus, deepcluster or acai."
+        "episodic",
+        "episodic, many_way, simclr, byol, unisiam, beclr, distil, maml, maml_plus, deepcluster or "
+        "acai. Any part takes settings: byol(momentum=0.9).",
     )
+    teacher: str = _setting("", "The model that distil learns from. Default: a moving average.")
     initial_scale: float = _setting(1.0, "Where the learned scale of the logits starts.", least=0)
     rotation_weight: float = _setting(1.0, "γ, used when the query has r.", least=0)
     rotation_classifier: str = _setting(
@@ -95,6 +102,12 @@ class Config:
     )
     schedule: str = _setting("stepped", "How the rate decays.", choices=("stepped", "cosine"))
     precision: str = _setting("float32", "What to compute in.", choices=("float32", "bfloat16"))
+    conv4_variant: str = _setting(
+        "auto",
+        "How Conv4 is computed. On an accelerator, auto picks by a short trial.",
+        choices=("auto", "stock", "pool_first", "patch_moments"),
+        free=True,
+    )
     clean_statistics: bool = _setting(
         False, "Give the model batch norm's statistics of whole training images, not of views."
     )
