@@ -86,8 +86,8 @@ def test_namesakes_in_other_folders_are_not_labelled(text):
         "3_jpg.rf.0123456789abcdef0123456789abcdef.jpg,9,owl,1",
         "Species, by image / Scored: 1.jpg to 3.jpg /  / Datei,Species (Latin) / 2.jpg,fox / "
         "3.jpg,owl",
-        "img_file_name,object_annotation_category,object_annotation_parent_category / [t],[t],[t] / "
-        "2.jpg,fox,x / 3.jpg,owl,y",
+        "img_file_name,object_annotation_category,object_annotation_parent_category / "
+        "[t],[t],[t] / 2.jpg,fox,x / 3.jpg,owl,y",
     ],
 )
 def test_exports_read_like_a_clean_table(text):
@@ -118,9 +118,15 @@ def test_nor_does_one_for_a_path_whose_folder_is_here(path):
     assert read(names, f"path,label / {path},fox") == {f"gone: {path}": "fox"}
 
 
+@pytest.mark.parametrize("above", ["", "D:/study/", "https://example.org/"])
+def test_nor_for_one_from_a_folder_beside_the_images(above):
+    text = f"path,label / {above}photos/north/1.jpg,fox / {above}others/south/2.jpg,owl"
+    assert read(CARDS, text) == {"north/1.jpg": "fox", f"gone: {above}others/south/2.jpg": "owl"}
+
+
 def test_names_serve_where_the_longer_paths_lead_nowhere():
+    text = "filePath,fileName,label / media/2.jpg,2.jpg,fox / media/3.jpg,3.jpg,owl"
     with pytest.warns(UldaWarning, match="no path in filePath.*matched by fileName"):
-        text = "filePath,fileName,label / media/2.jpg,2.jpg,fox / media/3.jpg,3.jpg,owl"
         assert read(FLAT, text) == BY_NAME
 
 

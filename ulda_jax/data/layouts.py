@@ -14,7 +14,7 @@ from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.folders import class_folders, files_of, scan, walk
 from ulda_jax.images.reports import listed
-from ulda_jax.labels.names import find_file
+from ulda_jax.labels.file_lookup import FileLookup
 from ulda_jax.labels.tables import read_table
 
 SPLITS = {
@@ -172,7 +172,7 @@ def _unlabelled_source(part: Path) -> Source:
 
 
 def _table_source(table: Path, split: str) -> Source:
-    folder, entries = table.parent / "images", []
+    folder, entries, find_file = table.parent / "images", [], FileLookup().find
     for row in read_table(table):
         if not (image := find_file(folder, row.typed) or find_file(folder, row.path)):
             raise UldaError(f"{table}, row {row.number}: {folder / row.path} does not exist.")

@@ -86,8 +86,7 @@ def _class_paths(root: Path, tree: Tree, pooled: set[str], above: str = "") -> T
         ((name, inner),) = children.items()
         # Archives often wrap everything in one more folder, and loaders want a dummy class.
         wraps = not above and all(inner.values())
-        dummy = above == "split" and name.casefold() == "unknown"
-        if wraps or dummy or (above and (is_container(name) or _is_plain_split(name))):
+        if wraps or (above and is_container(name)) or _repeats_a_split(name, inner, above):
             return paths | _class_paths(root, inner, pooled, above)
     splits = _splits(root, children) if above != "class" or all(map(split_in, children)) else []
     for name in splits:
@@ -102,8 +101,13 @@ def _class_paths(root: Path, tree: Tree, pooled: set[str], above: str = "") -> T
     return paths
 
 
-def _is_plain_split(name: str) -> bool:
-    return (split := split_in(name)) is not None and not split[1]
+def _repeats_a_split(name: str, inner: Tree, above: str) -> bool:
+    """Whether an only subfolder is as in `cat/train`, `test/test` or `test/unknown`."""
+    if above == "class":
+        return (split := split_in(name)) is not None and not split[1]
+    folder, below = next(iter(inner.items()))
+    parents = folder.casefold().split("/")[: -len(below) - 1]
+    return bool(above) and name.casefold() in ("unknown", *parents)
 
 
 def _splits(root: Path, children: dict[str, Tree]) -> list[str]:

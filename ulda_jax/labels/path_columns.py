@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.labels.headings import FOLDERS, PATHS, VAGUE_PATHS, is_file_name, is_types_row, plain
-from ulda_jax.labels.names import ImageIndex, is_from_elsewhere
+from ulda_jax.labels.names import ImageIndex
+from ulda_jax.labels.partial_paths import is_from_elsewhere
 from ulda_jax.labels.sheets import cell_text, is_number, unguard
 
 _SAMPLE = 300
@@ -87,6 +88,9 @@ def find_path_columns(
         by_id = search.best(ids, free)
         chosen = by_id if by_id and by_id.found else chosen
     if chosen is not None:
+        if any(map(is_from_elsewhere, chosen.paths)):
+            paths = (joined_path(cells, chosen.columns).strip() for cells in body)
+            search.images.partial.rule_out_neighbours(paths)
         return chosen.columns
     if named := sorted((at for at in free if search.rank(at) < _UNKNOWN), key=search.rank):
         return search.by_headings(named, free)
@@ -169,12 +173,11 @@ class _Search:
             cells, headed = self.cells(at), self.names[at] in FOLDERS
             if at in reading.columns or not cells or self.holds_files(at):
                 continue
-            if not headed and not any(map(self.images.has_folder, set(cells))):
+            if not headed and not any(map(self.images.partial.has_folder, set(cells))):
                 continue
             longer = self.read((at, *reading.columns))
-            # A row with no folder finds the same image either way, and so is no evidence.
-            pairs = zip(longer.images, longer.paths, reading.paths, strict=True)
-            gained = sum(bool(images) for images, new, old in pairs if new != old)
+            pairs = zip(longer.images, reading.images, strict=True)
+            gained = longer.exact > reading.exact or any(new and new != old for new, old in pairs)
             alone = headed and len(reading.columns) == 1
             if (gained and 2 * longer.found >= reading.found) or (
                 alone and (gained or not reading.found or _namesakes(longer, reading))
@@ -191,7 +194,7 @@ class _Search:
         readings = [
             short
             for short in readings
-            if not any(x.extends(short) and _outranks(x, short) for x in readings)
+            if not any(x.extends(short) and self._outranks(x, short) for x in readings)
         ] or readings
         if not readings:
             return None
@@ -222,16 +225,19 @@ class _Search:
         names = [at for at in named[1:] if self.rank(at) < len(PATHS)]
         return (first, names[0]) if self.names[first] == "relativepath" and names else (first,)
 
+    def _outranks(self, longer: _Reading, short: _Reading) -> bool:
+        if longer.found or not short.found or _namesakes(longer, short):
+            return True
+        # The paths lead nowhere, but they may still show that a name is not of the top folder.
+        tails = ("/".join(path.split("/")[-2:]) for path in longer.paths if "/" in path)
+        return bool(short.exact) and any(map(self.images.has, tails))
+
     def _tier(self, reading: _Reading) -> int:
         rank = self.rank(reading.columns[-1])
         return (rank > 0) + (rank >= len(PATHS)) + (rank >= _UNKNOWN)
 
     def _heading(self, reading: _Reading) -> str:
         return " + ".join(self.header[at].strip() for at in reading.columns)
-
-
-def _outranks(longer: _Reading, short: _Reading) -> bool:
-    return bool(longer.found) or not short.found or _namesakes(longer, short)
 
 
 def _namesakes(longer: _Reading, short: _Reading) -> bool:
