@@ -20,6 +20,12 @@ def wait(task, *_):
         print(flush=True), sys.stdin.read()
 data.load(sys.argv[1], image_size=9, progress=wait)
 """
+AT_A_QUOTA = """
+import pathlib, resource, sys
+from ulda_jax._base.records import Records
+resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+Records(pathlib.Path(sys.argv[1])).put({b"new": bytes(500_000)})
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +94,25 @@ def test_one_file_past_the_limit_loses_its_oldest_records(monkeypatch):
     kept = records.get(keys)
     assert len(kept) > 250
     assert set(kept) == set(keys[-len(kept) :])
+
+
+def test_a_quota_costs_no_record():
+    """A limit on a file's size fails a write as a quota does: SQLite sees an error of the disk."""
+    records = Records(cache_dir("features") / "a.sqlite")
+    records.put({b"old": b"kept"})
+    done = subprocess.run(
+        [sys.executable, "-c", AT_A_QUOTA, records.path], cwd=ROOT, capture_output=True, text=True
+    )
+    assert "Cannot write to the cache" in done.stderr
+    assert records.get([b"old", b"new"]) == {b"old": b"kept"}
+
+
+def test_a_file_that_is_no_database_is_started_afresh():
+    records = Records(cache_dir("features") / "a.sqlite")
+    records.put({b"old": b"lost"})
+    records.path.write_bytes(b"junk" * 5000)
+    records.put({b"new": b"kept"})
+    assert records.get([b"old", b"new"]) == {b"new": b"kept"}
 
 
 def test_several_writers_lose_nothing():

@@ -1,9 +1,14 @@
 import io
+import json
+import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from tests.helpers import ROOT
 from ulda_jax import UldaError, UldaWarning, data
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.images.preprocessing import Preprocessing
@@ -55,6 +60,49 @@ def test_it_is_split_by_class_and_one_bit_images_keep_their_white(tmp_path):
         np.testing.assert_array_equal(images.pixels[:][..., 0], expected)
     with pytest.raises(UldaError, match="tfds:absent is not prepared"):
         open_dataset("tfds:absent", str(tmp_path))
+
+
+WITHOUT_ARRAY_RECORD = """
+import sys
+sys.modules["array_record"] = None
+from ulda_jax import UldaError, data
+try:
+    print(data.load("tfds:dots", "train", 8, data_dir=sys.argv[1]).images.sum())
+except UldaError as error:
+    print(error)
+"""
+
+
+def as_tfrecords(folder):
+    """TFDS writes them only with TensorFlow. Nothing reads the checksums, so they are zeros."""
+    from array_record.python.array_record_data_source import ArrayRecordDataSource
+
+    for shard in folder.glob("*.array_record-*"):
+        source = ArrayRecordDataSource([shard])
+        records = (source[index] for index in range(len(source)))
+        framed = b"".join(struct.pack("<QI", len(x), 0) + x + bytes(4) for x in records)
+        shard.with_name(shard.name.replace("array_record", "tfrecord")).write_bytes(framed)
+    info = json.loads((path := folder / "dataset_info.json").read_text())
+    path.write_text(json.dumps(info | {"fileFormat": "tfrecord"}))
+
+
+def test_tfrecords_read_the_same(tmp_path):
+    prepare(tmp_path, {"train": [(DOTS[n], n % 25) for n in range(50)]})
+    expected = tuple(map(np.array, data.load("tfds:dots", "val", 8, data_dir=tmp_path)))
+    as_tfrecords(tmp_path / "dots/1.0.0")
+    np.testing.assert_equal(tuple(data.load("tfds:dots", "val", 8, data_dir=tmp_path)), expected)
+
+
+@pytest.mark.slow
+def test_only_its_own_format_needs_array_record(tmp_path):
+    def load():
+        command = [sys.executable, "-c", WITHOUT_ARRAY_RECORD, tmp_path]
+        return subprocess.check_output(command, cwd=ROOT, text=True)
+
+    prepare(tmp_path, {"train": [(DOTS[n], n) for n in range(25)]})
+    assert "pip install array-record" in load()
+    as_tfrecords(tmp_path / "dots/1.0.0")
+    assert int(load()) == 16 * 3 * 255
 
 
 def test_splits_that_repeat_others_add_only_their_new_images(tmp_path):

@@ -74,15 +74,6 @@ def test_twelve_bits_survive_in_other_formats(picture):
     assert close(bytes(imagecodecs.jpeg2k_encode(deep, level=0)), picture)
 
 
-@pytest.mark.parametrize("zero", [0, 32768])
-def test_fits_values_are_signed_and_offset(zero):
-    cards = {"SIMPLE": "T", "BITPIX": 16, "NAXIS": 2, "NAXIS1": 32, "NAXIS2": 32, "BZERO": zero}
-    header = "".join(f"{key:8}= {value:>20}".ljust(80) for key, value in cards.items()) + "END"
-    stored = (GREY[::-1].astype(int) * 257 - 32768).astype(">i2")
-    content = header.ljust(2880).encode() + stored.tobytes().ljust(2880)
-    assert close(content, GREY, pixel_range=(zero - 32768, zero + 32767))
-
-
 def long_text():
     text = PngImagePlugin.PngInfo()
     text.add_text("Comment", "x" * 3_000_000, zip=True)

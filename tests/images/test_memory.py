@@ -64,6 +64,7 @@ def no_memory_for_idle_threads(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "4")
 
 
+@pytest.mark.slow
 def test_images_of_100_megapixels_fit_together_and_larger_ones_are_refused(tmp_path):
     png(tmp_path / "grey16.png", 16, 0, 1)
     png(tmp_path / "rgb16.png", 16, 2, 3)
