@@ -1,6 +1,8 @@
 """Measure a model's few-shot accuracy on classes that it never trained on.
 
-python -m experiments.evaluate --model=runs/mini --ways=5 --shots=1,5
+ulda evaluate --model=runs/mini --ways=5 --shots=1,5
+ulda evaluate --model=runs/mini --head=opta --dirichlet=2
+ulda evaluate --model=runs/mini --protocol=bscd --data=EuroSAT
 """
 
 from absl import flags
@@ -9,9 +11,12 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import Bars, results_table
 from experiments.support.flagfiles import Given
-from ulda_jax._base.files import write_json
-from ulda_jax.analysis.assessment import assess
-from ulda_jax.evaluation import Protocol
+from ulda_jax.analysis import Evaluator
+from ulda_jax.evaluation import linear_probe
+from ulda_jax.files import write_json
+
+_IMAGES = ("model", "data", "split", "protocol", "data_dir", "backbone", "image_size")
+_EPISODES = ("head", "ways", "shots", "queries", "dirichlet", "seed")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -23,7 +28,17 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "shots", (), "Examples a class. Default: the run's own, or 1,5.", int)
     options.define(values, "queries", 0, "Queries a class. Default: the run's own, or 15.")
     options.define(values, "episodes", 5000, "Episodes for each pairing of ways and shots.")
-    options.define(values, "head", "", "A head, finetune or cluster_matching. Default: the run's.")
+    text = (
+        "A head, finetune or cluster_matching. opta, pt_map, tim and soft_kmeans are transductive. "
+        "Default: the run's."
+    )
+    options.define(values, "head", "", text)
+    text = "Draw unbalanced queries, with this concentration. 2 is usual, and 0 is balanced."
+    options.define(values, "dirichlet", 0.0, text)
+    text = "bscd, the cross-domain benchmark: 600 episodes of 5 ways, with 5, 20 and 50 shots."
+    options.define(values, "protocol", "", text)
+    text = "Also fit a linear classifier to 3/4 of every class, and score the rest."
+    options.define(values, "linear_probe", False, text)
     options.define(values, "seed", 0, "Decides the episodes.")
     options.define(values, "output", "", "A .json file to write, in the form of results.json.")
 
@@ -31,13 +46,19 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, _: Given) -> None:
     settings = values.flag_values_dict()
     output = settings.pop("output") and options.output_path(values.output, ".json")
-    protocol = Protocol(*(settings[name] for name in Protocol._fields))
-    others = {name: value for name, value in settings.items() if name not in Protocol._fields}
-    scored, caveats = assess(**others, asked=protocol, progress=Bars())
+    evaluator = Evaluator(**{name: settings[name] for name in _IMAGES}, progress=Bars())
+    episodes = values.episodes if values["episodes"].present else None
+    scored = evaluator.few_shot(**{name: settings[name] for name in _EPISODES}, episodes=episodes)
     results = [result._asdict() for result in scored]
+    settings |= {"episodes": scored[0].episodes, "split": evaluator.split}
+    summary = {"results": results, **evaluator.caveats, "settings": settings}
     print(results_table(results))
+    if values.linear_probe:
+        probe = linear_probe(evaluator.features, evaluator.labels, seed=values.seed)
+        summary["linear_probe"] = probe._asdict()
+        print(f"\nLinear probe, {probe.classes} classes: {probe.accuracy:.2f} ± {probe.ci95:.2f}%")
     if output:
-        write_json(output, {"results": results, **caveats, "settings": settings})
+        write_json(output, summary)
 
 
 command = Command(__doc__, define_flags, run)

@@ -13,7 +13,13 @@ def test_scores_are_chance_on_noise_and_perfect_on_separated_classes():
     chance = few_shot(NOISE, LABELS, episodes=1001)
     assert chance.accuracy == pytest.approx(20, abs=0.6)
     assert chance.ci95 == pytest.approx(196 * (0.2 * 0.8 / 75 / 1001) ** 0.5, rel=0.25)
-    assert few_shot(NOISE + 50 * np.eye(10)[LABELS], LABELS, episodes=1001)[:5] == (5, 1, 100, 0, 1001)
+    assert few_shot(NOISE + 50 * np.eye(10)[LABELS], LABELS, episodes=1001)[:5] == (
+        5,
+        1,
+        100,
+        0,
+        1001,
+    )
 
 
 def test_what_the_classes_are_called_changes_nothing():

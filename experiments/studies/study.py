@@ -13,13 +13,11 @@ from scipy import stats
 from experiments.support import options
 from experiments.support.display import Bars, table
 from experiments.support.flagfiles import RECIPES
-from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import write_json, write_text
+from ulda_jax import Config, Model, UldaError
 from ulda_jax.analysis import plots
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.recipes.config import Config
+from ulda_jax.files import write_json, write_text
 from ulda_jax.store.loading import load_network, warn_if_labels_leak
-from ulda_jax.store.model import Model
 
 ROWS = "results.json"
 Row = dict[str, Any]
@@ -118,8 +116,14 @@ def report(study: Study, rows: Sequence[Row]) -> None:
     plots.save(plots.intervals(list(summary), measures), study.workdir / "plot.png")
 
 
+def _title(result: dict[str, float]) -> str:
+    kind = ", transductive" * bool(result.get("transductive"))
+    queries = ", unbalanced" * bool(result.get("dirichlet"))
+    return f"{result['ways']}-way {result['shots']}-shot{kind}{queries} (%)"
+
+
 def result_row(variant: str, seed: int, results: Iterable[dict[str, float]]) -> Row:
-    titled = {f"{r['ways']}-way {r['shots']}-shot (%)": r for r in results}
+    titled = {_title(result): result for result in results}
     return {
         "variant": variant,
         "seed": seed,

@@ -133,7 +133,7 @@ def _baseline(name: str, **settings: Any) -> Variant:
     return Variant(({"backbone": own} if own else {}) | settings, (file,))
 
 
-def _run(study: Study, folder: str, config: Config) -> dict[str, Any]:
+def trained(study: Study, folder: str, config: Config) -> dict[str, Any]:
     """Train, resume, or read what a finished run gave."""
     run = partial(run_training, config, study.workdir / folder / f"seed{config.seed}")
     return study.remembered(f"{folder}_seed{config.seed}", config, run)
@@ -144,7 +144,7 @@ def _on_embedding(study: Study, setting: str, method: str, seed: int) -> tuple[d
     if study.model:
         return {setting: study.model}, ""
     variant = _baseline(method, seed=seed, eval_episodes=0)
-    _run(study, method, study.config(*variant.recipes, **variant.settings))
+    trained(study, method, study.config(*variant.recipes, **variant.settings))
     path = study.workdir / method / f"seed{seed}"
     # The digest keeps a row from outliving an embedding that was trained further.
     return {setting: str(path)}, f"_on_{method}_{load_network(path).digest[:8]}"
@@ -160,7 +160,7 @@ def _train(study: Study, variants: Mapping[str, Variant], with_shift: bool = Fal
             print(f"\n{name}, seed {seed}", flush=True)
             source, ending = _on_embedding(study, *embedding, seed) if embedding else ({}, "")
             config = study.config(*recipes, **settings, **source, seed=seed)
-            results = _run(study, folder + ending, config)["results"]
+            results = trained(study, folder + ending, config)["results"]
             if not results:
                 raise UldaError(
                     f"A study needs labelled classes to score, and {config.data} gave none."

@@ -1,80 +1,207 @@
-"""Evaluating a stored model on a data set."""
+"""Evaluating a model on a data set."""
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import flax.linen as nn
+import numpy as np
 
+from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.data.datasets import open_dataset
-from ulda_jax.evaluation import Protocol, Result
+from ulda_jax._base.types import AnyHead
+from ulda_jax.data.cache import ImageSet
+from ulda_jax.data.cross_domain import open_scored
+from ulda_jax.evaluation import BSCD_FSL, Protocol, Result, score_episodes
+from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
 from ulda_jax.store import folder
-from ulda_jax.store.loading import load_network, warn_if_labels_leak
+from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.loading import load_model, warn_if_labels_leak
+from ulda_jax.store.model import Model
 from ulda_jax.store.packing import confirmed
-from ulda_jax.training.scoring import Scorer, check_protocol, seen_classes
+from ulda_jax.training.scoring import check_protocol, seen_classes
+
+
+class Evaluator:
+    """A model and some labelled images, to score with many heads after embedding them once.
+
+    Args:
+        model: As for `evaluate`.
+        data: As for `evaluate`.
+        split: As for `evaluate`.
+        protocol: As for `evaluate`.
+        data_dir: As for `evaluate`.
+        backbone: As for `evaluate`.
+        image_size: As for `evaluate`.
+        progress: As for `evaluate`.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | AnyModel,
+        data: PathLike = "",
+        *,
+        split: str = "",
+        protocol: str = "",
+        data_dir: PathLike = "",
+        backbone: str | nn.Module = "",
+        image_size: int = 0,
+        progress: Progress = silent,
+    ) -> None:
+        if protocol not in ("", "bscd"):
+            raise UldaError(f"There is no protocol '{protocol}'. The only one is bscd.")
+        if protocol and not data:
+            raise UldaError("The protocol bscd scores another domain. Give its folder as data.")
+        if isinstance(model, str | os.PathLike):
+            self._source = os.fspath(model)
+            self.model = load_model(model, backbone=backbone, image_size=image_size)
+        elif backbone or image_size:
+            raise UldaError("This model is loaded. Give backbone and image_size to load_model.")
+        else:
+            self._source, self.model = "", model
+        self._networks = [part for part in self.model.parts if isinstance(part, Model)]
+        if len(self._networks) < len(self.model.parts):
+            raise UldaError("This needs a network. Score stored features with evaluation.few_shot.")
+        is_run = self._source and (as_path(self._source) / folder.RECORD).exists()
+        self._record = folder.read_record(as_path(self._source)) if is_run else None
+        self._config = config = self._record.config if self._record else Config()
+        own = Protocol(config.eval_ways, config.eval_shots, config.eval_queries)
+        self._usual, self._progress = BSCD_FSL if protocol else own, progress
+        data = os.fspath(data) or config.data
+        if self._source:
+            warn_if_labels_leak(self._source, data)
+        self._dataset = open_scored(data, os.fspath(data_dir) or config.data_dir)
+        # No class of another domain was trained on, and the benchmark takes CropDisease's train/.
+        preferred = ("train", "test", "val") if protocol else ("test", "val", "train")
+        self.split = split or next(name for name in preferred if name in self._dataset.splits)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The number of each image's class."""
+        return self._images.labels
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """A row for each image."""
+        return self._embedded(self.split)
+
+    @cached_property
+    def caveats(self) -> dict[str, Any]:
+        """The scored classes that training saw too, as `results.json` records them. It warns."""
+        images, record = self._images, self._record
+        if record and record.data_digest == images.digest:
+            return seen_classes(images, images.classes)
+        return seen_classes(images, self._dataset.shared_classes(self.split))
+
+    def few_shot(
+        self,
+        head: str | AnyHead = "",
+        *,
+        ways: Sequence[int] = (),
+        shots: Sequence[int] = (),
+        queries: int = 0,
+        episodes: int | None = None,
+        dirichlet: float = 0.0,
+        seed: int = 0,
+    ) -> list[Result]:
+        """Score one head.
+
+        Args:
+            head: As for `evaluate`.
+            ways: As for `evaluate`.
+            shots: As for `evaluate`.
+            queries: As for `evaluate`.
+            episodes: As for `evaluate`.
+            dirichlet: As for `evaluate`.
+            seed: As for `evaluate`.
+
+        Returns:
+            A result for every pairing of `ways` with `shots`.
+        """
+        config, usual, on_images = self._config, self._usual, False
+        if isinstance(head, str):
+            head = confirmed("head", config.eval_head or config.head, head, self._source)
+            parts.check_scoring_head(head)
+        tasks = ways or usual.ways, shots or usual.shots, queries or usual.queries
+        asked = Protocol(*tasks, usual.episodes if episodes is None else episodes, seed, dirichlet)
+        check_protocol(asked, self._images)
+        _ = self.caveats
+        if isinstance(head, str):
+            head, on_images = parts.scoring_head(
+                head, config, self._networks[0], lambda: self._embedded("train")
+            )
+        if on_images and len(self._networks) > 1:
+            raise UldaError("finetune needs one network, but this model combines several.")
+        inputs = self._images.pixels[:] if on_images else self.features
+        return score_episodes(inputs, self.labels, head, asked)
+
+    @cached_property
+    def _images(self) -> ImageSet:
+        return self._dataset.load(self.split, self._networks[0].preprocessing, self._progress)
+
+    def _embedded(self, split: str) -> np.ndarray:
+        def features(network: Model) -> np.ndarray:
+            known = split == self.split and network is self._networks[0]
+            load = self._dataset.load
+            images = self._images if known else load(split, network.preprocessing, self._progress)
+            return network.embed(images.pixels, self._progress)
+
+        return np.asarray(self.model.join([features(network) for network in self._networks]))
 
 
 def evaluate(
-    model: PathLike,
+    model: PathLike | AnyModel,
     data: PathLike = "",
     *,
     split: str = "",
     ways: Sequence[int] = (),
     shots: Sequence[int] = (),
     queries: int = 0,
-    episodes: int = 5000,
-    head: str = "",
+    episodes: int | None = None,
+    head: str | AnyHead = "",
+    dirichlet: float = 0.0,
+    protocol: str = "",
     seed: int = 0,
     data_dir: PathLike = "",
     backbone: str | nn.Module = "",
     image_size: int = 0,
     progress: Progress = silent,
 ) -> list[Result]:
-    """Few-shot accuracy for every pairing of `ways` with `shots`.
+    """Measure a model's few-shot accuracy on a data set. It warns if training saw the classes.
 
-    `model`, `backbone` and `image_size` are as for `load_model`. The data, ways, shots, queries and
-    head default to the run's own. `split` defaults to `test`, or to all of a plain folder. It warns
-    if training saw the classes.
+    Args:
+        model: What `load_model` takes, or what it returns.
+        data: A data set's name, a path or `tfds:NAME`. Default: the run's own.
+        split: Default: `test`, or all of a plain folder.
+        ways: Classes an episode. Default: the run's own, or 5.
+        shots: Labelled images a class. Default: the run's own, or 1 and 5.
+        queries: Queries a class. Default: the run's own, or 15.
+        episodes: For each pairing of ways and shots. Default: 5,000.
+        head: A name, a `Head` or a `TransductiveHead`. Default: the run's own, or `prototypes`.
+        dirichlet: Above 0, the queries are unbalanced, as in `evaluation.few_shot`.
+        protocol: `bscd` makes the defaults those of the cross-domain benchmark BSCD-FSL: 600
+            episodes of 5 ways, with 5, 20 and 50 shots, on `train` if the folder has splits.
+        seed: Decides the episodes.
+        data_dir: Where names are looked up. Default: `$ULDA_DATA_DIR`.
+        backbone: As for `load_model`.
+        image_size: As for `load_model`.
+        progress: Called with what is being done, how much is finished, and the total.
+
+    Returns:
+        A result for every pairing of `ways` with `shots`.
     """
-    protocol = Protocol(ways, shots, queries, episodes, seed)
-    return assess(model, data, split, protocol, head, data_dir, backbone, image_size, progress)[0]
-
-
-def assess(
-    model: PathLike,
-    data: PathLike,
-    split: str,
-    asked: Protocol,
-    head: str,
-    data_dir: PathLike,
-    backbone: str | nn.Module,
-    image_size: int,
-    progress: Progress,
-) -> tuple[list[Result], dict[str, Any]]:
-    """The results of `evaluate`, and what to record of classes that training saw."""
-    loaded, path = load_network(model, backbone=backbone, image_size=image_size), as_path(model)
-    record = folder.read_record(path) if (path / folder.RECORD).exists() else None
-    config = record.config if record else Config()
-    head = confirmed("head", config.eval_head or config.head, head, model)
-    score = Scorer(
-        head, config, lambda: dataset.load("train", loaded.preprocessing, progress), progress
+    evaluator = Evaluator(
+        model,
+        data,
+        split=split,
+        protocol=protocol,
+        data_dir=data_dir,
+        backbone=backbone,
+        image_size=image_size,
+        progress=progress,
     )
-    data = os.fspath(data) or config.data
-    warn_if_labels_leak(model, data)
-    dataset = open_dataset(data, os.fspath(data_dir) or config.data_dir)
-    split = split or next(name for name in ("test", "val", "train") if name in dataset.splits)
-    images = dataset.load(split, loaded.preprocessing, progress)
-    protocol = asked._replace(
-        ways=asked.ways or config.eval_ways,
-        shots=asked.shots or config.eval_shots,
-        queries=asked.queries or config.eval_queries,
-    )
-    check_protocol(protocol, images)
-    trained_on_these = record is not None and record.data_digest == images.digest
-    caveats = seen_classes(
-        images, images.classes if trained_on_these else dataset.shared_classes(split)
-    )
-    return score(loaded, images, protocol), caveats
+    tasks: dict[str, Any] = {"ways": ways, "shots": shots, "queries": queries, "episodes": episodes}
+    return evaluator.few_shot(head, **tasks, dirichlet=dirichlet, seed=seed)
