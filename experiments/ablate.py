@@ -1,12 +1,15 @@
 """Run a named study over seeds, and write its table and plot. The same command again resumes.
 
-python -m experiments.ablate --study=augmentation --flagfile=mini.flags --epochs=2
+ulda ablate --study=augmentation --flagfile=mini.flags --epochs=2
 
 The flag file is the base recipe (mini.flags by default). Any training flag changes every run.
 Studies score the validation classes unless --eval_split=test is given.
 """
 
-from pathlib import Path
+if __name__ == "__main__":  # before the slow imports, which would be made twice
+    from experiments.support import start
+
+    start.restart_for_training()
 
 from absl import flags
 
@@ -15,7 +18,8 @@ from experiments.studies.study import Study
 from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
-from ulda_jax._base.errors import UldaError
+from ulda_jax import UldaError
+from ulda_jax.files import as_path
 
 # Each with its usual number of seeds.
 STUDIES = {
@@ -45,7 +49,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "seeds", 0, "How many, counting from --seed. Default: the study's own.")
     options.define(values, "only", (), "The variants to run, by name. Default: all.")
     options.define(values, "model", "", "The trained model, for studies that work on features.")
-    options.define(values, "workdir", "", "Where runs and results go. Default: runs/STUDY.")
+    options.define(values, "workdir", "", "Where results go, local or gs://…. Default: runs/STUDY.")
     options.define_config(values)
 
 
@@ -56,7 +60,7 @@ def run(values: flags.FlagValues, given: Given) -> None:
         raise UldaError(f"--seeds must be 1 or more, not {values.seeds}.")
     conduct, usual_seeds = STUDIES[values.study]
     seeds = range(values.seed, values.seed + (values.seeds or usual_seeds))
-    workdir = Path(values.workdir or f"runs/{values.study}")
+    workdir = as_path(values.workdir or f"runs/{values.study}")
     typed = options.typed_settings(values, given)
     conduct(Study(given.files, typed, seeds, values.only, values.model, workdir))
     print(f"Wrote table.md, plot.png and results.json in {workdir}.")

@@ -1,7 +1,12 @@
 """Learn an embedding from unlabelled images. The same command again resumes.
 
-python -m experiments.train --flagfile=mini.flags
+ulda train --flagfile=mini.flags
 """
+
+if __name__ == "__main__":  # before the slow imports, which would be made twice
+    from experiments.support import start
+
+    start.restart_for_training()
 
 from absl import flags
 
@@ -20,10 +25,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, given: Given) -> None:
     config = options.config_from(values)
-    hosts.join(values)
-    if (
-        __name__ == "__main__" and not values.coordinator
-    ):  # a caller's process is not ours to set up
+    joined = hosts.join(values)
+    if __name__ == "__main__" and not joined:  # a caller's process is not ours to set up
         train_on_one_device_per_core(config)
     recipe = given.files[-1].stem if given.files else "default"
     run_training(config, values.workdir or f"runs/{recipe}")

@@ -8,16 +8,17 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from absl import flags
 from tqdm import tqdm
 
-from experiments.support import flagfiles, runtime
-from ulda_jax._base.errors import UldaError, UldaWarning
-from ulda_jax._base.files import cache_dir
-from ulda_jax._base.housekeeping import remove
+import ulda_jax
+from experiments.support import flagfiles, runtime, start
+from ulda_jax import UldaError, UldaWarning
+from ulda_jax.files import cache_dir
 
 
 class Command(NamedTuple):
@@ -28,6 +29,9 @@ class Command(NamedTuple):
     run: Callable[[flags.FlagValues, flagfiles.Given], int | None]
 
     def __call__(self, arguments: Sequence[str]) -> int:
+        if "--version" in arguments:
+            print(f"ulda_jax {ulda_jax.__version__}")
+            return 0
         values = flags.FlagValues()
         self.define_flags(values)
         if {"--help", "-h"} & set(arguments):
@@ -37,6 +41,7 @@ class Command(NamedTuple):
             warnings.simplefilter("default", UldaWarning)
             warnings.showwarning = partial(_show_once, set())
             try:
+                start.imports_done()
                 given = flagfiles.parse(values, arguments)
                 if missing := [f"--{name}" for name in values if values[name].value is None]:
                     raise UldaError(f"Give {' and '.join(missing)}. --help describes the flags.")
@@ -52,14 +57,12 @@ class Command(NamedTuple):
         return 1
 
     def main(self) -> None:
-        if isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # a label may be beyond the terminal's encoding
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be beyond its encoding
             sys.stdout.reconfigure(errors="backslashreplace")
         runtime.keep_freed_memory()
         runtime.cache_compilations()
-        # Orbax is talkative, and logs the traceback of each error that it goes on to raise.
-        logging.getLogger("absl").setLevel(logging.CRITICAL)
+        for name in ("absl", "gcsfs"):  # Orbax and gcsfs log the traceback of what they then raise
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         status = self(sys.argv[1:])
         gc.freeze()  # or Python walks all of JAX's objects several times on its way out
         sys.exit(status)
@@ -71,7 +74,7 @@ class Command(NamedTuple):
             shown = flagfiles.format_flags({name: "" if default in (None, []) else default}).strip()
             lines.append(f"  {shown}{'  (required)' if default is None else ''}")
             lines.append(textwrap.indent(textwrap.fill(values[name].help or "", 90), " " * 6))
-        return "\n".join(lines)
+        return "\n".join([*lines, "  --version", "      Print the version, and do nothing else."])
 
 
 def _show_once(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
@@ -85,5 +88,6 @@ def _clears_damaged_program(warning: str) -> bool:
     named = re.match(r"Error \w+ persistent compilation cache entry for '([\w.]+)'", warning)
     files = list(cache_dir("compiled").glob(f"{named[1]}-*")) if named else []
     for file in files:
-        remove(file)
+        with suppress(OSError):
+            file.unlink()
     return bool(files)

@@ -5,9 +5,8 @@ import os
 import jax
 import joblib
 
-from ulda_jax.recipes.config import Config
+from ulda_jax import Config
 from ulda_jax.recipes.parts import is_own
-from ulda_jax.training.devices import largest_even_split
 
 _MOST_CPU_DEVICES = 8  # each holds the weights and the optimiser's state
 _ONE_THREAD_AN_OPERATION = (
@@ -24,7 +23,8 @@ def train_on_one_device_per_core(config: Config) -> None:
     """
     backbone = config.backbone or ("" if config.init else "conv4")
     if backbone.startswith("conv4") and not any(map(is_own, (backbone, config.objective))):
-        _use_devices(largest_even_split(config.episodes_per_step, 1, _most_devices())[1])
+        counts = range(1, _most_devices() + 1)  # the CPU's own kernels need equal shares
+        _use_devices(max(count for count in counts if config.episodes_per_step % count == 0))
 
 
 def embed_on_one_device_per_core() -> None:

@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from absl import flags
 
-from ulda_jax._base.errors import UldaError
+from ulda_jax import UldaError
+from ulda_jax.files import local_copy
 from ulda_jax.labels.sheets import read_text
 
 RECIPES = Path(__file__).parent.parent / "flags"
 _LINE = re.compile(
     r"""--?(?P<name>\w[\w-]*)
         (?:(?:\s*=\s*|\s+(?!\#))
-           (?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<bare>(?!["'\#])(?:(?!\s+(?:\#|--)).)*)))?
+           (?:"(?P<double>(?:[^"]|"")*)"|'(?P<single>(?:[^']|'')*)'
+             |(?P<bare>(?!["'\#])(?:(?!\s+(?:\#|--)).)*)))?
         (?:\s+\#.*)?""",
     re.VERBOSE,
 )
@@ -54,8 +56,11 @@ def format_flags(settings: Mapping[str, object]) -> str:
     lines = []
     for name, value in settings.items():
         text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-        if re.search(r"""[\s#"']""", text):
-            text = f"'{text}'" if '"' in text else f'"{text}"'
+        if "".join(text.splitlines()) != text:
+            raise UldaError(f"--{name} cannot hold a line break.")
+        if re.search(r"""[\s#"'“”‘’]|^--""", text):
+            quote = "'" if '"' in text and "'" not in text else '"'
+            text = quote + text.replace(quote, 2 * quote) + quote  # doubled, as in CSV
         lines.append(f"--{name}={text}\n")
     return "".join(lines)
 
@@ -76,7 +81,7 @@ def _from_arguments(values: flags.FlagValues, arguments: Sequence[str]) -> Itera
 
 def _find(setting: Setting, including: list[Path]) -> Path:
     """Beside the file that names it, then as typed, then among the recipes."""
-    name = Path(setting.value or "").expanduser()
+    name = local_copy(setting.value or "")
     for folder in [*(file.parent for file in including[-1:]), Path(), RECIPES]:
         if (folder / name).is_file() and (folder / name).resolve() not in including:
             return (folder / name).resolve()
@@ -94,11 +99,15 @@ def _from_file(path: Path, including: list[Path]) -> Iterator[Setting]:
         if not line or line.startswith(("#", "//")):
             continue
         origin = f"{path}, line {number}, '{line}'"
-        if re.search("[=\\s][“”‘’]", line.partition(" #")[0]):
+        match = _LINE.fullmatch(line)
+        quoted = match and match.lastgroup in ("double", "single")
+        if not quoted and re.search("[=\\s][“”‘’]", line.partition(" #")[0]):
             raise UldaError(f"{origin}: use straight quotes.")
-        if not (match := _LINE.fullmatch(line)) or (match["bare"] or "").startswith("--"):
+        if not match or (match["bare"] or "").startswith("--"):
             raise UldaError(f"{origin}: expected one --name=value on the line.")
-        value = next((v for v in match.group("double", "single", "bare") if v is not None), None)
+        value = match["bare"]
+        for kind, quote in (("double", '"'), ("single", "'")):
+            value = value if match[kind] is None else match[kind].replace(2 * quote, quote)
         setting = Setting(match["name"].replace("-", "_"), value, origin)
         if setting.name == "flagfile":
             yield from _from_file(_find(setting, [*including, path]), [*including, path])

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from absl import flags
 
-from experiments.support import options, runtime
+from experiments.support import clusters, options
 from experiments.support.display import Bars
-from ulda_jax._base.errors import UldaError
+from ulda_jax import UldaError
 from ulda_jax._base.mailbox import Mailbox
 from ulda_jax.images.folders import Folder, scan
 from ulda_jax.store.sharing import SharedFolder, dismiss, serve
@@ -24,16 +24,17 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "host_id", 0, "This host's number, from 0.")
 
 
-def join(values: flags.FlagValues) -> None:
+def join(values: flags.FlagValues) -> bool:
+    """Returns whether this process is one of a cluster's."""
     if not 0 <= values.host_id < values.hosts or (values.hosts > 1 and not values.coordinator):
         raise UldaError("Several hosts need --coordinator, and each a --host_id below --hosts.")
-    runtime.join_hosts(values.coordinator, values.hosts, values.host_id)
+    clusters.join_hosts(values.coordinator, values.hosts, values.host_id)
+    return jax.distributed.is_initialized()
 
 
 def share_images(values: flags.FlagValues, work: Callable[[flags.FlagValues, Scan], None]) -> None:
     """Host 0 does the `work`, and the others each embed a share of the folder that it scans."""
-    join(values)
-    if not values.coordinator:
+    if not join(values):
         return work(values, lambda: scan(values.images))
     if host := jax.process_index():
         done = serve(_Line(0), lambda: (options.model_from(values), scan(values.images)), Bars())

@@ -220,7 +220,7 @@ def test_the_paper_step_lowers_for_accelerators(photos, tmp_path, monkeypatch, p
     with open_run(config, tmp_path / "run") as run:
         monkeypatch.setattr(jax, "default_backend", lambda: platform)
         arguments = first_dispatch(run)
-        step = jax.jit(run.group.sharded(run.stepper.dispatch))
+        step = jax.jit(run.group.sharded(run.parts.stepper.dispatch))
         module = jax.export.export(step, platforms=[platform])(*arguments).mlir_module()
     assert len(arguments[2]) == 25
     assert "stablehlo.convolution" in module

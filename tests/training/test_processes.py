@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 import pytest
 
-from experiments.support import runtime
 from tests.helpers import as_flags, finish, start, tiny_settings
 from ulda_jax.store import checkpoints
 from ulda_jax.store.metrics import read_metrics
 from ulda_jax.store.model import tree_digest
 
+pytestmark = pytest.mark.slow
 STEPS = 1200
 
 
@@ -102,7 +102,7 @@ def test_any_number_of_devices_gives_the_losses_of_one(flags, tmp_path, recipe, 
             tmp_path / str(count), epochs=2, episodes_per_epoch=12, learning_rate=0.01, **recipe
         )
         output = finish(start("train", short, {"JAX_NUM_CPU_DEVICES": str(count)}))
-        assert f"with {min(count, 4) if count != 3 else 2} × cpu" in output
+        assert f"with {count} × cpu" in output
         np.testing.assert_allclose(losses(tmp_path / str(count)), losses(tmp_path / "1"), atol=1e-3)
 
 
@@ -121,8 +121,8 @@ def test_three_hosts_match_one_stop_together_and_resume_on_other_devices(flags, 
     shutil.copytree(unbroken, workdir)
     shutil.rmtree(workdir / f"checkpoints/{STEPS}")  # one process's checkpoint, from 3/4 of the way
     (workdir / "results.json").unlink()
-    # The second host has the folder, as may happen when a pod starts again. The first is idle.
-    hosts = start_hosts(flags, [tmp_path / "idle", workdir, unused])
+    # The second host has the folder, as may happen when a pod starts again.
+    hosts = start_hosts(flags, [tmp_path / "empty", workdir, unused])
     try:
         wait_until(hosts[1], lambda: 900 < len(read_metrics(workdir)) < STEPS)
         hosts[2].send_signal(signal.SIGTERM)
@@ -146,19 +146,3 @@ def test_hosts_share_a_samplers_state_and_a_refusal(flags, tmp_path):
     np.testing.assert_allclose(losses(tmp_path / "shared"), losses(tmp_path / "alone"), atol=1e-4)
     for host in start_hosts(partial(short, seed=1), [tmp_path / "shared"] * 2):
         assert "seed was 0 and is now 1" in finish(host, 1)
-
-
-@pytest.mark.parametrize(
-    ("tasks", "visible", "more", "expected"),
-    [
-        (2, "0,1,2,3", {"SLURM_LOCALID": "0"}, [0, 1, 2, 3]),
-        (4, "4,5,6,7", {}, [2, 3]),
-        (8, "0,1,2,3", {}, [1]),
-        (8, "3", {}, [0]),
-        (4, "2,3", {"SLURM_GPUS_PER_TASK": "2"}, [0, 1]),
-        (2, "", {}, None),
-    ],
-)
-def test_slurm_tasks_share_out_all_the_gpus_of_two_nodes(tasks, visible, more, expected):
-    step = {"SLURM_NTASKS": str(tasks), "SLURM_STEP_NUM_NODES": "2", "SLURM_LOCALID": "1"}
-    assert runtime.slurm_gpus(step | {"CUDA_VISIBLE_DEVICES": visible} | more) == expected

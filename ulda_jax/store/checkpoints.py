@@ -4,6 +4,8 @@ import errno
 import os
 import re
 import shutil
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,14 @@ from flax.traverse_util import unflatten_dict
 
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.types import Tree
+from ulda_jax.store.migrations.run_folder import leaf_name_v1_to_v2
 from ulda_jax.store.model import tree_digest
 
 Flat = dict[str, np.ndarray]
 """A tree's leaves by their paths, such as `state/params/backbone/conv0/kernel`."""
 
 _KEPT = 2  # the newest, and one to fall back on
+_MANIFEST = "manifest.ocdbt"
 
 
 def _name(path: Any) -> str:
@@ -92,18 +96,57 @@ def _checksum(flat: Flat) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(tree_digest(flat)), np.uint8)
 
 
+def _suits_orbax(folder: Path) -> bool:
+    """Orbax takes a path as a glob, and some as a bucket's. It may then lose data in silence."""
+    misread = re.search(r"[\[*?\\]|/(gs|s3|az|hf|[^/]*:)/", f"{folder.resolve().as_posix()}/")
+    return not misread
+
+
+def _read(checkpoint: Path) -> Flat | None:
+    """None if it is damaged."""
+    checkpointer, merged = _checkpointer(), (checkpoint / _MANIFEST).exists()
+    with ExitStack() as scratch:
+        if not (merged and _suits_orbax(checkpoint)):
+            copy = Path(scratch.enter_context(tempfile.TemporaryDirectory()), "checkpoint")
+            checkpoint = shutil.copytree(checkpoint, copy)
+            # Under a folder with `[` in its name, Orbax once left the arrays whole in this one.
+            for own in [] if merged else list(copy.glob("ocdbt.process_*")):
+                shutil.copytree(own, copy, dirs_exist_ok=True)
+        try:
+            content = checkpointer.restore(checkpoint.resolve())
+            flat = {name: np.asarray(leaf) for name, leaf in content["tree"].items()}
+            return flat if np.array_equal(content["checksum"], _checksum(flat)) else None
+        except Exception:  # damage surfaces as any error of Orbax, TensorStore or JSON
+            return None
+
+
+def _write(draft: Path, flat: Flat) -> None:
+    content = {"tree": flat, "checksum": _checksum(flat)}
+    if _suits_orbax(draft):
+        _checkpointer().save(draft.resolve(), content, force=True)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            _checkpointer().save(Path(scratch, "checkpoint"), content)
+            shutil.copytree(Path(scratch, "checkpoint"), draft)
+    if _read(draft) is None:
+        raise ValueError("it did not read back as it was written")
+
+
 def save(folder: Path, step: int, tree: Tree) -> None:
+    """The checkpoint counts, and older ones go, only once it has been read back."""
     flat = {name: x for name, x in flatten(tree).items() if x.size}  # Orbax refuses empty arrays
+    draft, final = folder / f"{step}-tmp", folder / str(step)
     try:
-        _checkpointer().save(
-            folder.absolute() / str(step), {"tree": flat, "checksum": _checksum(flat)}, force=True
-        )
+        shutil.rmtree(draft, ignore_errors=True)
+        _write(draft, flat)
+        shutil.rmtree(final, ignore_errors=True)
+        draft.rename(final)
     except (OSError, ValueError) as error:  # TensorStore reports write failures as ValueError
         causes = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
-        cause = next((text for text in causes if text in str(error)), str(error).splitlines()[0])
+        full = next((text for text in causes if text in str(error)), "")
         raise UldaError(
-            f"Cannot save a checkpoint in {folder}: {cause}. Earlier checkpoints are intact; "
-            "make room and run the same command again."
+            f"Cannot save a checkpoint in {folder}: {full or str(error).splitlines()[0]}. Earlier "
+            f"checkpoints are intact{'; make room and run the same command again' * bool(full)}."
         ) from error
     finally:
         for unfinished in folder.glob("*-tmp*"):
@@ -114,28 +157,14 @@ def save(folder: Path, step: int, tree: Tree) -> None:
         shutil.rmtree(folder / str(stale))
 
 
-def _present_name(name: str) -> str:
-    """Where a leaf of a version 1 run folder belongs."""
-    if name == "neighbours":
-        return "sampler"
-    return re.sub("^state/batch_stats/", "state/collections/batch_stats/", name)
-
-
 def restore(folder: Path) -> Flat | None:
     """The newest sound checkpoint, or None if nothing was ever saved."""
     steps = saved_steps(folder)
     for step in steps:
-        checkpointer = _checkpointer()
-        try:
-            content = checkpointer.restore(folder.absolute() / str(step))
-            flat = {name: np.asarray(leaf) for name, leaf in content["tree"].items()}
-            sound = np.array_equal(content["checksum"], _checksum(flat))
-        except Exception:  # damage surfaces as any error of Orbax, TensorStore or JSON
-            sound = False
-        if sound:
+        if (flat := _read(folder / str(step))) is not None:
             if step != steps[0]:
                 warn(f"Checkpoint {folder / str(steps[0])} is damaged. Using step {step} instead.")
-            return {_present_name(name): leaf for name, leaf in flat.items()}
+            return {leaf_name_v1_to_v2(name): leaf for name, leaf in flat.items()}
     if steps:
         raise UldaError(f"Every checkpoint in {folder} is damaged. Move it away to start again.")
     return None

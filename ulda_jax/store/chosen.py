@@ -9,11 +9,13 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir, fingerprint
 from ulda_jax._base.records import Records
 from ulda_jax._base.types import Tree
-from ulda_jax.store import checkpoints
+from ulda_jax.store import checkpoints, mirror
 
 
-def chosen_variables(folder: Path) -> Tree | None:
-    """From the newest sound checkpoint in `folder`, or None if nothing was ever saved."""
+def chosen_variables(saved_in: Path) -> Tree | None:
+    """From the newest sound checkpoint in a folder, local or in a bucket. None if it has none."""
+    if (folder := mirror.local_checkpoints(saved_in)) is None:
+        return None
     records = Records(cache_dir("survey") / "weights.sqlite")
     key = fingerprint(sorted(folder.rglob("*"))).encode()
     with suppress(UldaError):  # a run opens whatever the state of the cache

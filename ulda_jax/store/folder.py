@@ -1,22 +1,33 @@
-"""A run folder's record of its settings, and its lock."""
+"""A run folder's record of its settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
-
-import filelock
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import parse_versioned, write_json
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes.config import Config
+from ulda_jax.store.migrations.run_folder import current_record
+from ulda_jax.store.model import OBJECT
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKPOINTS = "checkpoints"
 RESULTS = "results.json"
 RECORD = "run.json"
+
+LEARNER = "learner"
+"""Among a record's `objects`, this marks a model from a loop of the user's own."""
+REPLACED_SETTINGS = {
+    "sampler": ["sampler"],
+    "views": ["support_augment", "query_augment"],
+    "objective": ["objective"],
+    "optimizer": ["optimizer"],
+    LEARNER: ["sampler", "support_augment", "query_augment", "objective", "optimizer"],
+}
+"""For each part that may be given as an object, the settings that then name nothing."""
 
 
 class Record(NamedTuple):
@@ -33,23 +44,24 @@ class Record(NamedTuple):
     fitted_to_minutes: float = 0.0
     validation_ways: int = 5
     validation_digest: str = ""
+    part_digests: Mapping[str, str] = MappingProxyType({})
+    traced_with: str = ""
 
     def as_json(self) -> dict[str, Any]:
-        nested = {"config": asdict(self.config), "preprocessing": self.preprocessing.to_record()}
+        replaced = {name: OBJECT for x in self.objects for name in REPLACED_SETTINGS.get(x, ())}
+        nested = {
+            "config": asdict(self.config) | replaced,
+            "preprocessing": self.preprocessing.to_record(),
+            "part_digests": dict(self.part_digests),
+        }
         return {"format_version": FORMAT_VERSION, **self._asdict(), **nested}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Record":
-        fields = {name: x for name, x in content.items() if name != "format_version"}
-        config = fields["config"] = Config(**fields["config"])
-        if content["format_version"] == 1:
-            return cls(
-                **fields,
-                preprocessing=Preprocessing(config.image_size, config.channels, config.invert),
-                backbone_settings={},
-                masks_twins=False,
-                validation_ways=min((5, *config.eval_ways)),
-            )
+        fields = {
+            name: x for name, x in current_record(content).items() if name != "format_version"
+        }
+        fields["config"] = Config(**{k: x for k, x in fields["config"].items() if x != OBJECT})
         fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
         return cls(**fields)
 
@@ -67,48 +79,3 @@ def read_record(workdir: Path) -> Record:
 
 def write_record(workdir: Path, record: Record) -> None:
     write_json(workdir / RECORD, record.as_json())
-
-
-def cannot_resume(workdir: object, changes: Sequence[str]) -> UldaError:
-    return UldaError(
-        f"Cannot resume {workdir}: {'; '.join(changes)}. Restore the settings, or choose another "
-        "workdir."
-    )
-
-
-def resumed(old: Record, step: int, config: Config, objects: Sequence[str], name: object) -> Record:
-    """The record with which the run `name`, saved at `step`, goes on, unless it is refused."""
-    was, restarts = old.config, old.restarts
-    if old.fitted_to_minutes:  # its lengths were measured, not given
-        config = replace(config, episodes_per_epoch=was.episodes_per_epoch)
-        if config.minutes == old.fitted_to_minutes:
-            config = replace(config, minutes=0.0, epochs=was.epochs)
-        elif config.minutes:
-            was = replace(was, minutes=old.fitted_to_minutes)
-    if step == was.total_steps and config.epochs > was.epochs:
-        was, restarts = replace(was, epochs=config.epochs), [*restarts, step]
-    changes = [
-        f"{setting} was {getattr(was, setting)!r} and is now {getattr(config, setting)!r}"
-        for setting in config.differences(was)
-    ]
-    changes += [
-        f"{part} was {'' if part in old.objects else 'not '}given to train() as an object"
-        for part in sorted(set(objects) ^ set(old.objects))
-    ]
-    if changes:
-        raise cannot_resume(name, changes)
-    return old._replace(config=config, restarts=restarts)
-
-
-@contextmanager
-def locked(workdir: Path) -> Iterator[None]:
-    """The system frees the lock when its process dies, so a kill leaves nothing to clean up."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UldaError(
-            f"Another run is using {workdir}. Wait for it to end, or choose another workdir."
-        ) from error
-    with held:
-        yield

@@ -10,18 +10,18 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import write_text
 
 Metrics = dict[str, float]
-_LINES = "metrics.jsonl"
-_EVENTS = "events.out.tfevents.ulda"
+LINES = "metrics.jsonl"
+EVENTS = "events.out.tfevents.ulda"
 
 
 def read_metrics(workdir: Path) -> list[Metrics]:
     """Every whole line. A kill may have cut the last one short."""
-    if not (workdir / _LINES).exists():
+    if not (workdir / LINES).exists():
         return []
     try:
-        return [json.loads(line) for line in (workdir / _LINES).read_bytes().split(b"\n")[:-1]]
+        return [json.loads(line) for line in (workdir / LINES).read_bytes().split(b"\n")[:-1]]
     except ValueError as error:
-        raise UldaError(f"{workdir / _LINES} is damaged. Remove the broken line.") from error
+        raise UldaError(f"{workdir / LINES} is damaged. Remove the broken line.") from error
 
 
 class MetricsLog:
@@ -32,9 +32,9 @@ class MetricsLog:
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         kept = [metrics for metrics in read_metrics(workdir) if metrics["step"] <= step]
-        self._path = workdir / _LINES
+        self._path = workdir / LINES
         write_text(self._path, "".join(json.dumps(metrics) + "\n" for metrics in kept))
-        self._events = RecordWriter((workdir / _EVENTS).open("wb"))
+        self._events = RecordWriter((workdir / EVENTS).open("wb"))
         for metrics in kept:
             self._write_event(metrics)
 

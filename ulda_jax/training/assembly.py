@@ -22,10 +22,9 @@ from ulda_jax._base.types import (
     Tree,
     Views,
 )
-from ulda_jax.backbones.base import on_axis
 from ulda_jax.backbones.statistics import with_mean_statistics
 from ulda_jax.data.cache import ImageSet
-from ulda_jax.data.datasets import open_dataset
+from ulda_jax.data.datasets import Dataset, open_dataset
 from ulda_jax.episodes.samplers import stateful
 from ulda_jax.episodes.viewing import EpisodeViews
 from ulda_jax.images.preprocessing import AUTO, Preprocessing
@@ -34,8 +33,9 @@ from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
 from ulda_jax.recipes.optimizer import optimizer
 from ulda_jax.store.loading import load_network, warn_if_labels_leak
-from ulda_jax.store.model import Model
-from ulda_jax.store.packing import OBJECT
+from ulda_jax.store.model import OBJECT, Model
+from ulda_jax.store.saving import backbone_name
+from ulda_jax.training.own_images import ArrayDataset, OwnImages
 from ulda_jax.training.step import Stepper
 
 _IMAGES_FOR_STATISTICS = 512
@@ -69,14 +69,26 @@ class Network(NamedTuple):
         return Model(self.name, self.module, variables, self.preprocessing, self.settings)
 
 
-def _name_of(module: nn.Module) -> str:
-    """One of ours keeps its name, so that every command opens the run."""
-    plain = on_axis(module, None)
-    for name in parts.BACKBONES:
-        ours = parts.backbone(name)
-        if type(ours) is type(plain) and ours == plain.clone(dtype=ours.dtype):
-            return name
-    return OBJECT
+class Parts(NamedTuple):
+    """All that can be built before any image is decoded."""
+
+    config: Config  # with the size of images that were given as arrays
+    own: OwnParts
+    dataset: Dataset | ArrayDataset
+    network: Network
+    stepper: Stepper
+    final_stepper: Stepper | None  # if the final epochs have larger views
+
+
+def assemble(config: Config, images: OwnImages, own: OwnParts) -> Parts:
+    arrays = None if images is None else ArrayDataset(images, config)
+    config = arrays.config if arrays else config
+    network, final = choose_network(config, own.backbone), None
+    stepper = build_stepper(config, network, own)
+    if config.grown_view_size and own.views is None:
+        final = build_stepper(replace(config, view_size=config.grown_view_size), network, own)
+    dataset = arrays or open_dataset(config.data, config.data_dir)
+    return Parts(config, own, dataset, network, stepper, final)
 
 
 def choose_network(config: Config, own: nn.Module | None = None) -> Network:
@@ -97,7 +109,7 @@ def choose_network(config: Config, own: nn.Module | None = None) -> Network:
         )
         preprocessing = replace(preprocessing, pixel_range=preprocessing.pixel_range or AUTO)
     if own is not None:
-        name = _name_of(own)
+        name = backbone_name(own)
         return Network(
             name, {}, own if name == OBJECT else parts.backbone(name), own, variables, preprocessing
         )

@@ -8,14 +8,17 @@ from itertools import islice
 import jax
 import numpy as np
 
+from ulda_jax._base.errors import UldaError
 from ulda_jax.recipes.config import Config
 from ulda_jax.store.folder import Record
-from ulda_jax.training.feed import Feed, dispatch_size
+from ulda_jax.training.feed import dispatch_size
 from ulda_jax.training.run import Run
+from ulda_jax.training.scoring import Scoring
 
 _EMBEDDING_SHARE = 0.4  # of a training step's time, for the same pixels
 _SAVE_SECONDS = 0.5
 _CLOSING_SECONDS = 5.0  # importing Orbax, compiling the evaluation, drawing the curves
+_FEWEST_STEPS = 10  # in fewer, nothing is learned
 _TRIAL_SECONDS, _MOST_TRIALS = 2.0, 100
 
 
@@ -37,9 +40,9 @@ def lengths(
     return dataclasses.replace(config, epochs=epochs, episodes_per_epoch=episodes, minutes=0.0)
 
 
-def _seconds_per_step(run: Run, feed: Feed) -> float:
+def _seconds_per_step(run: Run) -> float:
     """Timed on a copy of the state."""
-    size, state = dispatch_size(run.config), run.device_state()
+    size, state, feed = dispatch_size(run.config), run.device_state(), run.feed
     groups = np.arange((_MOST_TRIALS + 2) * size, dtype=np.int32).reshape(-1, size)
     shards, seed = feed.shards(run.sampling.state, groups), np.int32(run.config.seed)
 
@@ -58,14 +61,25 @@ def _seconds_per_step(run: Run, feed: Feed) -> float:
 
 def fitted_record(run: Run, started: float) -> Record:
     """The run's record, with lengths that end it `minutes` after the monotonic time `started`."""
-    config, record = run.config, run.record
-    step = _seconds_per_step(run, run.feed) if run.feed else math.nan
-    if run.writer:
-        image = _EMBEDDING_SHARE * step * math.prod(run.pool.pixels.shape[1:]) / run.values_per_step
-        each_epoch, at_the_end = run.writer.scoring.images_embedded
-        each_epoch += len(run.pool.pixels) if run.sampling.refreshes else 0
-        spent = time.monotonic() - started + at_the_end * image + _CLOSING_SECONDS
-        after_epoch = each_epoch * image + _SAVE_SECONDS
-        fitted = lengths(config, 60 * config.minutes - spent, step, after_epoch, run.final_growth)
-        record = record._replace(config=fitted, fitted_to_minutes=config.minutes)
+    record, step = run.record, _seconds_per_step(run)
+    with run.hosts.together():
+        if run.writer:
+            fitted = _fitted(run, run.writer.scoring, step, time.monotonic() - started)
+            record = record._replace(config=fitted, fitted_to_minutes=run.config.minutes)
     return Record.from_json(run.hosts.share("fitted", record.as_json()))
+
+
+def _fitted(run: Run, scoring: Scoring, step: float, spent: float) -> Config:
+    config, shapes = run.config, run.shapes
+    image = _EMBEDDING_SHARE * step * math.prod(run.pool.pixels.shape[1:]) / shapes.values
+    each_epoch, at_the_end = scoring.images_embedded
+    each_epoch += len(run.pool.pixels) if run.sampling.refreshes else 0
+    fixed = spent + at_the_end * image + _CLOSING_SECONDS
+    after_epoch = each_epoch * image + _SAVE_SECONDS
+    if 60 * config.minutes < (least := fixed + after_epoch + _FEWEST_STEPS * step):
+        raise UldaError(
+            f"minutes={config.minutes:g} leaves no time to train. Starting, saving and scoring "
+            f"take about {fixed + after_epoch:.0f} s here, and a step {step:.2g} s. Give more than "
+            f"{math.ceil(least / 6) / 10:g} minutes."
+        )
+    return lengths(config, 60 * config.minutes - fixed, step, after_epoch, shapes.final_growth)

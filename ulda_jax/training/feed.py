@@ -45,7 +45,7 @@ class Feed:
         sampler: StatefulSampler,
         pixels: DiskArray,
         group: DeviceGroup,
-        with_sources: bool = True,
+        masks_twins: bool = True,
     ) -> None:
         self._episodes, self._pixels, self._seed = group.episodes, pixels, config.seed
         shared = jax.process_count() > 1 or (
@@ -55,12 +55,15 @@ class Feed:
         self.pool = None if streams else group.replicated(pixels.mapped())
 
         def draw(state: Tree, seed: Array, first: Array) -> Tree:
-            def episode(key: Array) -> Tree:
+            def episode(key: Array, number: Array) -> Tree:
                 indices = sampler.draw(state, key)
-                return indices, sampler.sources(state, indices) if with_sources else None
+                if masks_twins:
+                    return indices, sampler.sources(state, indices)
+                return indices, number * len(indices) + np.arange(len(indices))[:, None]
 
+            numbers = group.episodes.ravel()
             return jax.lax.map(
-                lambda step: jax.vmap(episode)(episode_keys(seed, step, group.episodes.ravel())[0]),
+                lambda step: jax.vmap(episode)(episode_keys(seed, step, numbers)[0], numbers),
                 first + np.arange(_STEPS_PER_DRAW, dtype=np.int32),
             )
 

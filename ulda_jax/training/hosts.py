@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -10,28 +10,29 @@ from typing import Any
 import jax
 import numpy as np
 from flax import serialization
-from jax.experimental import multihost_utils
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.mailbox import Mailbox
 from ulda_jax._base.types import Tree
+from ulda_jax.training.devices import from_host
 
 
 class Hosts:
-    """One host, the primary host, alone reads and writes the run folder.
+    """The primary host alone reads and writes the run folder.
 
     It is the first that has the newest checkpoint, since a pod numbers its machines anew at
     every start.
     """
 
-    def __init__(self, newest_step: int) -> None:
+    def __init__(self, newest_step: Callable[[], int]) -> None:
         self.primary_host, self.alone = 0, jax.process_count() == 1
         if not self.alone:
-            told = multihost_utils.process_allgather(
-                np.array([newest_step, secrets.randbits(31)], np.int32)
-            )
-            self.primary_host = int(told[:, 0].argmax())
-            self._mailbox, self._rounds = Mailbox(str(told[0, 1])), count()
+            name = from_host(np.int32(secrets.randbits(31)), 0)  # a process may train many runs
+            self._mailbox, self._rounds = Mailbox(str(name)), count()
+            with self.together():
+                self.send(f"step/{jax.process_index()}", newest_step())
+            steps = [self.receive(f"step/{host}") for host in range(jax.process_count())]
+            self.primary_host = steps.index(max(steps))
         self.is_primary = self.primary_host == jax.process_index()
 
     def send(self, topic: str, message: Any) -> None:
@@ -49,7 +50,7 @@ class Hosts:
         return message
 
     def share_arrays(self, topic: str, tree: Tree) -> Tree:
-        """The primary host's small tree of NumPy arrays. Idle hosts need not ask for it."""
+        """The primary host's small tree of NumPy arrays."""
         if self.alone:
             return tree
         leaves, layout = jax.tree.flatten(tree)
@@ -61,7 +62,7 @@ class Hosts:
 
     def broadcast(self, tree: Tree) -> Tree:
         """The primary host's large tree of NumPy arrays, over the devices. All hosts call it."""
-        return tree if self.alone else multihost_utils.broadcast_one_to_all(tree, self.is_primary)
+        return tree if self.alone else from_host(tree, self.primary_host)
 
     @contextmanager
     def together(self) -> Iterator[None]:

@@ -28,7 +28,8 @@ from ulda_jax.training.assembly import OwnParts
 from ulda_jax.training.budget import fitted_record
 from ulda_jax.training.feed import dispatches
 from ulda_jax.training.own_images import OwnImages
-from ulda_jax.training.run import Run
+from ulda_jax.training.run import Run, prepare_run
+from ulda_jax.training.run_info import RunInfo, describe
 from ulda_jax.training.writer import diverged
 
 
@@ -43,11 +44,13 @@ def train(
     objective: Objective | StatefulObjective | None = None,
     optimizer: optax.GradientTransformation | None = None,
     progress: Progress = silent,
+    on_start: Callable[[RunInfo], None] | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[Metrics]:
     """Train, or resume, in `workdir`, yielding each step's metrics. Then write `results.json`.
 
     Nothing happens until you iterate. A part that is given as an object takes the place of the
-    settings that would name it, and must be given again to resume.
+    settings that would name it, and must be given again, unchanged, to resume.
 
     Args:
         config: The settings.
@@ -61,12 +64,24 @@ def train(
         objective: The loss. It may keep state.
         optimizer: Any optax transformation, with its own schedule over `config.total_steps`.
         progress: Called with what is being done, how much is finished, and the total.
+        on_start: Called once all is checked, before the first step, with a `RunInfo`.
+        should_stop: Asked between steps. Once it is true on any host, all of them save and return,
+            with no results. The same call again resumes.
+
+    Returns:
+        An iterator of dicts, each with `step`, `loss` and the objective's own metrics. An epoch's
+        last also has `val_accuracy`, if there is validation.
     """
     own = OwnParts(sampler, views, backbone, objective, optimizer)
     with open_run(config, workdir, progress, images, own) as run:
-        yield from take_steps(run)
-        if run.writer:
-            run.writer.finish(run.record, run.images_per_step)
+        with run.hosts.together():
+            if on_start:
+                on_start(describe(run))
+        yield from take_steps(run, should_stop)
+        if run.writer and (run.step < run.config.total_steps or should_stop()):
+            run.writer.stop()
+        elif run.writer:
+            run.writer.finish(run.record, run.shapes.images)
 
 
 @contextmanager
@@ -80,32 +95,30 @@ def open_run(
     """Check everything that can be checked, and hold the folder's lock."""
     started = time.monotonic()
     with ExitStack() as resources:
-        run = Run(config, as_path(workdir), images, own or OwnParts(), progress, resources)
+        run = prepare_run(config, as_path(workdir), images, own or OwnParts(), progress, resources)
         if run.config.minutes:
             run.record = fitted_record(run, started)
         with run.hosts.together():
             if run.writer:
                 run.writer.begin(run.record)
-                resources.callback(lambda: run.hosts.send("closed", run.step))
+                resources.callback(lambda: run.hosts.send("closed", True))
         yield run
-        if (
-            not run.writer
-        ):  # hosts that left during a long evaluation would get the primary host killed
-            run.step = run.hosts.receive("closed")
+        if not run.writer:  # a host that left during a long evaluation would get the primary killed
+            run.hosts.receive("closed")
 
 
-def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> Iterator[Metrics]:
-    """Train to the end, or until any working host is asked to stop, and save."""
+def take_steps(run: Run, should_stop: Callable[[], bool]) -> Iterator[Metrics]:
+    """Train to the end, or until any host is asked to stop, and save."""
     config, writer, feed = run.config, run.writer, run.feed
-    if feed is None:
-        return
     state, seed = run.device_state(), np.int32(config.seed)
     rates, saved = learning_rates(config, run.record.restarts), run.step
     running: list[tuple[np.ndarray, Tree]] = []
     previous_stop = False
 
     def pool_features() -> np.ndarray:
-        return run.network.model(run.finished(to_host(state.variables))).embed(run.pool.pixels)
+        return run.network.model(run.model_variables(to_host(state.variables))).embed(
+            run.pool.pixels
+        )
 
     def rows_of(steps: np.ndarray, metrics: Tree) -> Iterator[Metrics]:
         metrics = jax.device_get(metrics)
@@ -113,7 +126,7 @@ def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> I
             row = {"step": step + 1} | {name: float(x[i]) for name, x in metrics.items()}
             if not math.isfinite(row["loss"]):
                 raise diverged(f"The loss is not finite ({row['loss']})", step + 1, saved)
-            yield row if run.own.optimizer else row | {"learning_rate": float(rates[step])}
+            yield row if run.parts.own.optimizer else row | {"learning_rate": float(rates[step])}
 
     while run.step < config.total_steps:
         epoch = run.step // config.steps_per_epoch + 1
@@ -121,11 +134,11 @@ def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> I
         if run.step % config.steps_per_epoch == 0:
             run.sampling.begin_epoch(epoch, pool_features, run.hosts)
         for steps, shard in feed.shards(run.sampling.state, dispatches(config, run.step)):
-            shard = shard._replace(stop=shard.stop + asked_to_stop())
+            shard = shard._replace(stop=shard.stop + should_stop())
             state, metrics, stop = dispatch(state, seed, steps, rates[steps], feed.pool, shard)
             running.append((steps, metrics))
             # Hosts must stop at the same step, so they go by what the previous dispatch agreed.
-            stopping = asked_to_stop() if run.hosts.alone else bool(previous_stop)
+            stopping = should_stop() if run.hosts.alone else bool(previous_stop)
             previous_stop, run.step = stop, int(steps[-1]) + 1
             epoch_ends = run.step % config.steps_per_epoch == 0
             overdue = writer is not None and writer.unsaved_seconds > config.save_seconds
@@ -135,7 +148,7 @@ def take_steps(run: Run, asked_to_stop: Callable[[], bool] = lambda: False) -> I
             rows = [row for done in running[:ready] for row in rows_of(*done)]
             del running[:ready]
             if writer and saving:
-                writer.keep(state, run.sampling.saved, rows, epoch_ends)
+                writer.save(state, run.sampling.saved, rows, epoch_ends)
                 saved = run.step
             elif writer:
                 writer.log(rows)

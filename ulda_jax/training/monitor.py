@@ -1,7 +1,6 @@
 """Following a run on an unlabelled folder by means of a few labels."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +18,7 @@ def label_monitor(
     labels: str, images: str, preprocessing: Preprocessing
 ) -> Callable[[Model], float]:
     """A function that gives a model's leave-one-out accuracy on the labels, in per cent."""
-    entries = read_labels(labels, find_images(Path(images).expanduser()))
+    entries = read_labels(labels, find_images(images))
     _, indices = class_indices(entries)
     if np.bincount(indices).max() < 2:
         raise UldaError(f"To report progress, {labels} needs a class with 2 or more images.")

@@ -1,6 +1,7 @@
 """A run's steps, as one device sees them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -36,7 +37,7 @@ class Shard(NamedTuple):
 
     episodes: Tree  # their numbers within a step
     drawn: Tree  # indices [steps, episodes, ways, examples], or when streaming, those images
-    sources: Tree  # [steps, episodes, ways, K], or None
+    sources: Tree  # [steps, episodes, ways, K]
     stop: Tree  # whether this device's host was asked to stop
 
 
@@ -52,16 +53,27 @@ class Stepper(NamedTuple):
         return jax.vmap(self.views, (0, 0, None))(keys, images, shared)
 
     def dispatch(
-        self, state: State, seed: Array, steps: Array, rates: Array, pool: Tree, shard: Shard
+        self,
+        state: State,
+        seed: Array,
+        steps: Array,
+        rates: Array,
+        pool: Tree,
+        shard: Shard,
+        axis_name: str | None = DEVICE_AXIS,
     ) -> tuple[State, Tree, Array]:
-        """Take all of `steps`. Returns the state, each step's metrics, and whether to stop."""
+        """Take all of `steps`. Returns the state, each step's metrics, and whether to stop.
+
+        With no `axis_name`, `shard` holds every episode.
+        """
 
         def one_step(state: State, inputs: Tree) -> tuple[State, Tree]:
             step, rate, drawn, sources = inputs
             images = drawn if pool is None else pool[drawn]
             episodes = self.episodes(seed, step, shard.episodes, images)
             key = episode_keys(seed, step, jnp.array([_LEARNER]))[0][0]
-            return self.learner_at(rate).step(state, episodes, key, sources)
+            learner = replace(self.learner_at(rate), axis_name=axis_name)
+            return learner.step(state, episodes, key, sources)
 
         inputs = (steps, rates, shard.drawn, shard.sources)
         if len(steps) > 1:

@@ -1,8 +1,7 @@
-"""Keeping a run folder: its log, its checkpoints, the choice of weights, and the results."""
+"""Writing a run folder: its log, its checkpoints, the choice of weights, and the results."""
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +12,9 @@ from ulda_jax._base.files import write_json
 from ulda_jax._base.types import Tree
 from ulda_jax.evaluation import Result
 from ulda_jax.learner import State
-from ulda_jax.store import checkpoints, folder, mirror
+from ulda_jax.store import checkpoints, folder
 from ulda_jax.store.metrics import Metrics, MetricsLog
+from ulda_jax.store.mirror import RunFolder
 from ulda_jax.store.model import Model
 from ulda_jax.training.scoring import Scoring
 
@@ -38,22 +38,21 @@ def diverged(what: str, step: float, saved: int) -> UldaError:
 
 
 class RunWriter:
-    """Works in `local`, which is `workdir` unless that is in a bucket."""
+    """Logs and saves a run, chooses its best weights, and scores them at the end."""
 
     def __init__(
         self,
-        local: Path,
-        workdir: Path,
+        opened: RunFolder,
         first: Snapshot,
         scoring: Scoring,
         model_of: Callable[[Tree], Model],
-        finished: Callable[[Tree], Tree],
+        model_variables: Callable[[Tree], Tree],
     ) -> None:
-        self.local, self.scoring, self.snapshot = local, scoring, first
-        self._workdir, self._model_of, self._finished = workdir, model_of, finished
+        self._folder, self.local, self.scoring, self.snapshot = opened, opened.local, scoring, first
+        self._model_of, self._model_variables = model_of, model_variables
         self._untrained, self._untrained_results = first.chosen, list[Result]()
         self._log: MetricsLog | None = None
-        if saved := checkpoints.restore(local / folder.CHECKPOINTS):
+        if saved := checkpoints.restore(self.local / folder.CHECKPOINTS):
             filled = checkpoints.fill(first, saved)
             self.snapshot = Snapshot(*filled[:3], *(number.item() for number in filled[3:]))
 
@@ -67,7 +66,7 @@ class RunWriter:
             self._save()
         folder.write_record(self.local, record._replace(validation_digest=digest))
         self._log, self._saved_at = MetricsLog(self.local, now.step), time.monotonic()
-        self.publish()
+        self._folder.upload()
 
     def close(self) -> None:
         if self._log:
@@ -81,7 +80,7 @@ class RunWriter:
         assert self._log
         self._log.write(rows)
 
-    def keep(self, state: State, sampler: Tree, rows: list[Metrics], epoch_ends: bool) -> None:
+    def save(self, state: State, sampler: Tree, rows: list[Metrics], epoch_ends: bool) -> None:
         """Log `rows` and save. At an epoch's end, the last row gains its validation."""
         state, step = checkpoints.to_host(state), int(rows[-1]["step"])
         if not all(
@@ -90,7 +89,7 @@ class RunWriter:
             raise diverged("The loss has made the weights not finite", step, self.snapshot.step)
         seconds = self.snapshot.seconds + self.unsaved_seconds
         now = self.snapshot._replace(state=state, sampler=sampler, step=step, seconds=seconds)
-        variables = self._finished(state.variables)
+        variables = self._model_variables(state.variables)
         if epoch_ends:
             rows[-1] |= self.scoring.after_epoch(self._model_of(variables))
         accuracy = rows[-1].get("val_accuracy", -1.0)
@@ -104,12 +103,13 @@ class RunWriter:
         if self._log:
             self._log.sync()
         checkpoints.save(self.local / folder.CHECKPOINTS, self.snapshot.step, self.snapshot)
-        mirror.upload(self.local, self._workdir, self.snapshot.step)
+        self._folder.upload(new_checkpoint=True, may_wait=True)
         self._saved_at = time.monotonic()
 
-    def publish(self) -> None:
-        """Call after writing a file in `local`."""
-        mirror.upload(self.local, self._workdir)
+    def stop(self) -> None:
+        """Make sure that the last save has reached the bucket."""
+        if self._folder.unsent:
+            self._folder.upload()
 
     def untrained_results(self) -> list[Result]:
         if not self._untrained_results:
@@ -117,12 +117,12 @@ class RunWriter:
             self._saved_at = time.monotonic()  # that was no training
         return self._untrained_results
 
-    def finish(self, record: folder.Record, images_per_step: int) -> dict[str, Any]:
-        """Score the chosen weights, and write and return `results.json`."""
+    def finish(self, record: folder.Record, images_per_step: int) -> None:
+        """Score the chosen weights, and write `results.json`."""
         now = self.snapshot
         if now.step == 0:
             self._save()
-        summary = {
+        summary: dict[str, Any] = {
             "results": [x._asdict() for x in self.scoring.results(self._model_of(now.chosen))],
             "data": record.config.data,
             "split": self.scoring.split,
@@ -135,5 +135,4 @@ class RunWriter:
         if record.config.eval_untrained:
             summary["untrained"] = [result._asdict() for result in self.untrained_results()]
         write_json(self.local / folder.RESULTS, summary)
-        self.publish()
-        return summary
+        self._folder.upload()
