@@ -27,7 +27,7 @@ def run(values: flags.FlagValues, _: Given) -> None:
     for path in (output, output.with_suffix(".onnx")) if values.onnx else (output,):
         check_export_replaceable(path)
     folder = scan(values.images) if values.images else None
-    classifier = classifying.classifier_from(values, folder)[0]
+    classifier = classifying.project_from(values, folder).classifier()
     classifier.save(output)
     print(f"Wrote {output}.")
     if values.onnx:

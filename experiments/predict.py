@@ -8,18 +8,16 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments.support import classifying, hosts, options
+from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
-from experiments.support.display import Bars, table
+from experiments.support.display import table
 from experiments.support.flagfiles import Given
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import as_path
-from ulda_jax.labelling.classifier import check_unknown, predict_embedded
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
 from ulda_jax.labelling.predictions import DISAGREEING_NOTE, Prediction
 from ulda_jax.labelling.sorting import check_sortable, sort_into
 from ulda_jax.labels.sheets import guard
-from ulda_jax.store.embedding import embed_folder
 
 _MOST_SHOWN = 15
 _ABOUT_UNKNOWN = "--unknown also takes some images of your own classes: "
@@ -47,12 +45,11 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
         check_sortable(sorted_folder, Path(values.images).expanduser(), output)
     elif values.copy:
         raise UldaError("--copy is for --sort_into. Give that too.")
-    folder = scan()
-    classifier, embedded = classifying.classifier_from(values, folder)
-    check_unknown(classifier, values.unknown)
-    embedded = embedded or embed_folder(classifier.model, folder, Bars())
-    predictions = predict_embedded(classifier, embedded, unknown=values.unknown)
-    write_predictions(output, predictions)
+    project = classifying.project_from(values, scan())
+    found, classifier = project.predict(unknown=values.unknown), project.classifier()
+    write_predictions(output, found)
+    print(trust.report(classifier, unanswered=0))
+    predictions = found.rows
     _summarise(predictions, classifier.classes)
     if values.unknown:
         enough = classifier.check.calibrated
@@ -62,7 +59,7 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
         )
     print(f"\nWrote {len(predictions):,} rows to {output}.")
     if values.sort_into:
-        count = sort_into(sorted_folder, predictions, embedded.entries, copy=values.copy)
+        count = sort_into(sorted_folder, predictions, project.folder.entries, copy=values.copy)
         print(f"Sorted {count:,} images into {sorted_folder}.")
 
 

@@ -10,8 +10,7 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
-from ulda_jax.labelling.methods import AUTO, IWAL_CLUSTERS, METHODS
-from ulda_jax.labelling.suggestions import MEMORY_SUFFIX, suggest
+from ulda_jax import selection, suggest
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -24,8 +23,9 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "audit", 0, text)
     options.define(values, "tags", (), "Ask yes or no for each of these, in place of one class.")
     options.define_labels(values)
-    text = f"One of {', '.join(METHODS)}. Default: {AUTO}, or with --model, typiclust."
-    options.define(values, "method", "", text)
+    text = "Look for more of this: an image's path, a class's name or, with SigLIP, a text."
+    options.define_repeated(values, "like", text)
+    options.define(values, "method", "auto", f"One of {', '.join(selection.METHODS)}.")
     text = "Multiplies IWAL's bound: below 1, it prunes sooner. Default: the last round's, or 1."
     options.define(values, "iwal_scale", 0.0, text)
     options.define(values, "seed", 0, "Decides the clustering and any draws.")
@@ -40,13 +40,15 @@ def run(values: flags.FlagValues, _: Given) -> None:
         values.images,
         budget,
         labels=values.labels,
-        method=values.method or (AUTO if options.uses_defaults(values) else "typiclust"),
+        method=values.method,
         seed=values.seed,
         output=output,
         progress=Bars(),
         audit=values.audit,
         tags=values.tags,
         iwal_scale=values.iwal_scale or None,
+        like=values.like or None,
+        **options.columns_from(values),
     )
     print(f"Suggested {len(paths):,} images. Fill in {output} with a spreadsheet, or open")
     print(
@@ -56,8 +58,8 @@ def run(values: flags.FlagValues, _: Given) -> None:
         print(
             "Give that table to predict too. Its audit rows measure the classifier, unseen by it."
         )
-    if budget and values.method in IWAL_CLUSTERS:
-        print(f"Keep {output.with_suffix(MEMORY_SUFFIX)} beside the table for the next round.")
+    if budget and values.method in selection.WITH_STATE:
+        print(f"Keep {output.with_suffix('.iwal.json')} beside the table for the next round.")
     if values.labels:
         print("From here on, give --labels once for each table.")
 

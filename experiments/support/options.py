@@ -82,11 +82,6 @@ def define_model(values: flags.FlagValues, *, required: bool = False) -> None:
         define(values, "pad", False, FLAG_HELP["pad"])
 
 
-def uses_defaults(values: flags.FlagValues) -> bool:
-    """With no --model, a command's other choices also take the best that we have."""
-    return not values.model
-
-
 def model_from(values: flags.FlagValues) -> AnyModel:
     names = ("backbone", "image_size", "combine", "pixel_range", "bands", "pad")
     return load_model(values.model, **{name: getattr(values, name) for name in names})
@@ -99,6 +94,20 @@ def define_repeated(values: flags.FlagValues, name: str, text: str) -> None:
 
 def define_labels(values: flags.FlagValues) -> None:
     define_repeated(values, "labels", "A table of path,label, or a folder per class.")
+    define_columns(values)
+
+
+def define_columns(values: flags.FlagValues) -> None:
+    define(values, "label_column", "", "The heading of the labels, where that is in doubt.")
+    text = "A table with a column of paths, whose other columns go into the predictions."
+    define(values, "metadata", "", text)
+    text = "folder, or the column that gives each image's site, plate or patient."
+    define(values, "group", "", text)
+
+
+def columns_from(values: flags.FlagValues) -> dict[str, Any]:
+    """The arguments of `Project` that `define_columns` gives."""
+    return {name: values[name].value for name in ("label_column", "metadata", "group")}
 
 
 def output_path(text: str, *suffixes: str) -> Path:

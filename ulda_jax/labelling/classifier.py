@@ -2,92 +2,168 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
+from ulda_jax.geometry.vectors import unit
 from ulda_jax.images.buckets import local_copy
-from ulda_jax.labelling import head_fits
+from ulda_jax.images.folders import Folder, Images, scan
+from ulda_jax.labelling import decision, head_fits, predictions, tags
 from ulda_jax.labelling.audit import Audit
-from ulda_jax.labelling.decider import Decider, Scores
-from ulda_jax.labelling.decision import Check, Rule
-from ulda_jax.labelling.predictions import (
-    SKIPPED_NOTE,
-    UNKNOWN,
-    Given,
-    Prediction,
-    class_rows,
-    recognise,
-    remember,
-    tag_rows,
-)
-from ulda_jax.labels.answers import Answers
+from ulda_jax.labelling.decision import Check, Doubt, Rule, Scores
+from ulda_jax.labelling.predictions import Given, Prediction, PredictionList
+from ulda_jax.labels.corrections import UNKNOWN
 from ulda_jax.store import bundle, checkpoints, packing
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.embedding import Embedded, embed_folder
 
+_ROWS_AT_A_TIME = 1024
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Classifier:
-    """Get one from `fit_classifier` or `Classifier.load`.
+    """Labels new images. Get one from `Project.classifier`, `fit_classifier` or `Classifier.load`.
 
     Attributes:
         model: What turns images into features.
         head: The name of the head.
         classes: The classes in order, or the tags if `tagged`.
         check: Leaving out each label in turn: `labelled`, `held_out`, `accuracy` in per cent or
-            None, and whether confidences are `calibrated`.
+            None, and whether confidences are `calibrated`. Labels are no random sample, so this is
+            not the accuracy on the folder.
         tagged: Whether an image has any number of tags, in place of one class.
         doubts: The labels most likely to be mistaken, each as the path, the label, a likelier one
             and the doubt, from 0 to 1. They are not saved.
         audit: If the labels hold an audit, its `size`, `accuracy` (`value`, `low` and `high`, in
             per cent), `recalls` and `confusions`. With tags, one for each. It is not saved.
+        spread: The weight that the head `auto` gave to the unlabelled images.
+        made_by: The versions, model and settings that it was fitted with.
     """
 
-    model: AnyModel
+    model: AnyModel | None  # None for a fit to bare features
     head: str
     classes: list[str]
     rule: Rule
     check: Check
     tagged: bool = False
     given: Sequence[Given] = ()
-    doubts: Sequence[tuple[str, str, str, float]] = ()
+    doubts: Sequence[Doubt] = ()
     audit: Audit | Mapping[str, Audit] | None = None
-    spread: float = 0.0  # the weight that `auto` gave to the unlabelled images
+    spread: float = 0.0
+    made_by: Mapping[str, Any] | None = None
+
+    def __repr__(self) -> str:
+        kind = "tags" if self.tagged else "classes"
+        return f"<Classifier of {len(self.classes)} {kind}, from {self.check.labelled:,} labels>"
+
+    @property
+    def network(self) -> AnyModel:
+        if self.model is None:
+            raise UldaError("This classifier was fitted to features, and cannot read images.")
+        return self.model
 
     def predict(
-        self, images: PathLike, *, unknown: bool = False, progress: Progress = silent
-    ) -> list[Prediction]:
-        """A prediction for each image in a folder or archive, or for one file, in order of path.
+        self, images: Images, *, unknown: bool = False, progress: Progress = silent
+    ) -> PredictionList:
+        """Label images. One that you labelled, or a copy of it, keeps your label.
 
-        An image that you labelled keeps your label. With `unknown`, any other that is unlike every
-        class gets the label "unknown".
+        Args:
+            images: A folder, an archive or one file; a list of paths or of PIL images; or a uint8
+                array.
+            unknown: Whether an image that is unlike every class gets the label "unknown".
+            progress: Called with a task's name, how much of it is done, and the total.
+
+        Returns:
+            A list of `(path, label, confidence, note)` in order of path. Each has `probabilities`
+            by class, and the list has them as an array.
         """
-        check_unknown(self, unknown)
-        return predict_embedded(self, embed_folder(self.model, images, progress), unknown=unknown)
+        self.check_unknown(unknown)
+        folder = scan(images)
+        embedded = embed_folder(self.network, folder, progress)
+        return self.predict_embedded(embedded, folder, unknown=unknown)
+
+    def scores(self, features: Any) -> Scores:
+        """Apply the head alone, whatever the user said of these images.
+
+        Args:
+            features: `[images, features]`. It is read a piece at a time, so it may be on disk.
+
+        Returns:
+            Each row's `probabilities`, its `likeness` to the nearest class, and whether that makes
+            it `unknown`.
+        """
+        rule, score = self.rule, head_fits.scorer(self.head)
+        probabilities = np.empty((len(features), len(self.classes)), np.float32)
+        likeness = np.zeros(len(features), np.float32)
+        for start in range(0, len(features), _ROWS_AT_A_TIME):
+            some = slice(start, start + _ROWS_AT_A_TIME)
+            rows = np.asarray(features[some], np.float32)
+            logits = rule.scale * score(rule.fitted, rows)
+            probabilities[some] = tags.sigmoid(logits) if self.tagged else decision.softmax(logits)
+            if not self.tagged:
+                likeness[some] = (unit(rows) @ rule.directions.T + rule.offsets).max(axis=1)
+        return Scores(probabilities, likeness, likeness < rule.threshold)
+
+    def predict_embedded(self, embedded: Embedded, folder: Folder, unknown: bool) -> PredictionList:
+        self.check_unknown(unknown)
+        scores = self.scores(embedded.rows)
+        paths = predictions.as_paths(folder, [entry.name for entry in embedded.entries])
+        own = predictions.recognise(self.given, embedded.entries, embedded.digests)
+        if self.tagged:
+            rows = predictions.tag_rows(paths, scores.probabilities, self.classes, own)
+        else:
+            rows = predictions.class_rows(paths, scores, self.classes, own, unknown)
+        unread = predictions.as_paths(folder, list(embedded.skipped))
+        for path, why in zip(unread, embedded.skipped.values(), strict=True):
+            rows.append(Prediction(path, "", None, predictions.SKIPPED_NOTE + why))
+        return PredictionList(predictions.in_order(folder, rows), self.classes)
+
+    def check_unknown(self, unknown: bool) -> None:
+        if unknown and self.tagged:
+            raise UldaError("Only classes can be unknown. With tags, such an image gets none.")
+        if unknown and UNKNOWN in self.classes:
+            raise UldaError(
+                f"A class is already called '{UNKNOWN}'. Rename it to mark unknown images."
+            )
 
     def save(self, path: PathLike) -> None:
-        """Write one `.ulda` file that needs no run folder."""
-        if Path(path).suffix != bundle.SUFFIX:
+        """Write one file that holds the network and the head, and needs no run folder.
+
+        Args:
+            path: It ends in `.ulda`.
+        """
+        if (file := as_path(path)).suffix != bundle.SUFFIX:
             raise UldaError(f"A classifier's file must end in {bundle.SUFFIX}, unlike {path}.")
-        description, arrays = packing.pack_model(self.model)
+        description, arrays = packing.pack_model(self.network)
         description |= {
             "head": self.head,
             "classes": self.classes,
             "tagged": self.tagged,
             "check": self.check._asdict(),
             "given": self.given,
+            "made_by": self.made_by,
         }
         arrays["rule"] = self.rule._replace(fitted=jax.tree.leaves(self.rule.fitted))
-        bundle.write_bundle(as_path(path), description, checkpoints.flatten(arrays))
+        bundle.write_bundle(file, description, checkpoints.flatten(arrays))
 
     @classmethod
     def load(cls, path: PathLike, *, backbone: str = "", head: str = "") -> "Classifier":
-        """Read a `.ulda` file. A `backbone` or `head` of your own must be named again."""
+        """Read a classifier that `save` or `export` wrote. Opening it runs no code.
+
+        Args:
+            path: The `.ulda` file.
+            backbone: `module:factory` again, if the backbone is your own.
+            head: The same, for a head of your own.
+
+        Returns:
+            The classifier, which predicts as it did when it was saved.
+        """
         description, arrays = bundle.read_bundle(local_copy(path))
         if head not in ("", description["head"]):
             raise UldaError(f"{path} was fitted with the head {description['head']}, not {head}.")
@@ -104,12 +180,16 @@ class Classifier:
             Check(**description["check"]),
             description.get("tagged", False),
             [Given(*one) for one in description.get("given", [])],
+            made_by=description.get("made_by"),
         )
 
     def save_onnx(self, path: PathLike) -> None:
         """Write an ONNX model from preprocessed `pixels` to `probabilities` and `likeness`.
 
         For tags there is no `likeness`, and each of the `probabilities` stands alone.
+
+        Args:
+            path: The file to write. This needs the extra `onnx`.
         """
         from ulda_jax.labelling.onnx_export import export_onnx  # needs the onnx extra
 
@@ -124,47 +204,4 @@ class Classifier:
         if not self.tagged:
             outputs.append("likeness")
             about["unknown_below"] = float(rule.threshold)
-        export_onnx(as_path(path), self.model, decide, outputs, about)
-
-
-def classifier_of(model: AnyModel, decider: Decider, answers: Answers) -> Classifier:
-    """`decider` was fitted to the features of `answers.entries`, in that order."""
-    return Classifier(
-        model,
-        decider.head,
-        decider.classes,
-        decider.rule,
-        decider.check,
-        decider.tagged,
-        given=remember(answers.entries + answers.audit, answers),
-        doubts=[(answers.entries[doubt.row].name, *doubt[1:]) for doubt in decider.doubts],
-        spread=decider.spread,
-    )
-
-
-def scores_of(classifier: Classifier, embedded: Embedded) -> Scores:
-    """What the model says, whatever the user said."""
-    parts = classifier.head, classifier.classes, classifier.rule, classifier.check
-    return Decider(*parts, classifier.tagged).scores(embedded.rows)
-
-
-def predict_embedded(
-    classifier: Classifier, embedded: Embedded, *, unknown: bool = False
-) -> list[Prediction]:
-    """`Classifier.predict`, for images that are embedded already."""
-    check_unknown(classifier, unknown)
-    scores, names = scores_of(classifier, embedded), [entry.name for entry in embedded.entries]
-    own = recognise(classifier.given, embedded.entries, embedded.digests)
-    if classifier.tagged:
-        rows = tag_rows(names, scores.probabilities, classifier.classes, own)
-    else:
-        rows = class_rows(names, scores, classifier.classes, own, unknown)
-    rows += [Prediction(n, "", None, SKIPPED_NOTE + why) for n, why in embedded.skipped.items()]
-    return sorted(rows, key=lambda prediction: prediction.path)
-
-
-def check_unknown(classifier: Classifier, unknown: bool) -> None:
-    if unknown and classifier.tagged:
-        raise UldaError("Only classes can be unknown. With tags, such an image gets none.")
-    if unknown and UNKNOWN in classifier.classes:
-        raise UldaError(f"A class is already called '{UNKNOWN}'. Rename it to mark unknown images.")
+        export_onnx(as_path(path), self.network, decide, outputs, about)

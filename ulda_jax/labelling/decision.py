@@ -1,6 +1,6 @@
 """The arrays that turn a head's logits into confidences, and its test for the unknown."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -38,6 +38,34 @@ class Check(NamedTuple):
     held_out: int
     accuracy: float | None  # in per cent
     calibrated: bool
+
+
+class Doubt(NamedTuple):
+    """A label that the other labels speak against. For a tag, `given` is like "cat: yes"."""
+
+    image: Any  # its path, or for a fit to bare features its row
+    given: str
+    likelier: str
+    score: float  # one minus the probability of `given`, from a fit without it
+
+
+class Scores(NamedTuple):
+    probabilities: np.ndarray  # [images, classes or tags]
+    likeness: np.ndarray
+    unknown: np.ndarray
+
+    @property
+    def best(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.probabilities.max(axis=1)
+
+    @property
+    def runner_up(self) -> np.ndarray:
+        is_best = self.best[:, None] == np.arange(self.probabilities.shape[1])
+        return np.where(is_best, -1, self.probabilities).argmax(axis=1)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

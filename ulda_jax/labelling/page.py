@@ -14,7 +14,7 @@ from ulda_jax.images.archives import is_archive
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.labelling.previews import preview
-from ulda_jax.labels.answers import Labels, label_sources
+from ulda_jax.labels.sources import Labels, label_sources
 from ulda_jax.labels.tables import read_table
 
 STATIC = Path(__file__).with_name("static")

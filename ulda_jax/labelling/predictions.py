@@ -1,6 +1,7 @@
 """One row of predictions for each image, in which the user's own labels stand."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -8,30 +9,46 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import canonical
+from ulda_jax.images.folders import Folder, canonical
 from ulda_jax.images.survey import digests
-from ulda_jax.labelling.decider import Scores
+from ulda_jax.labelling.decision import Scores
 from ulda_jax.labels.answers import Answers
-from ulda_jax.labels.corrections import UNKNOWN as UNKNOWN
+from ulda_jax.labels.corrections import CLASS_HEADER, MODEL, UNKNOWN, USER, tag_header
+from ulda_jax.labels.history import ACCEPTED, LABEL, TAG
+from ulda_jax.labels.label_table import yes_or_no
 
 SKIPPED_NOTE, UNKNOWN_NOTE, DISAGREEING_NOTE = NOTES = (
     "skipped: ",
     "unlike every class; nearest is ",
     "your label; the model says ",
 )
+_MOST_SHOWN = 5
 
-Answer = str | dict[str, bool]
-"""A class, or the tags that are answered."""
+
+class Given(NamedTuple):
+    """A user's answer, and how to know its image again wherever it lies."""
+
+    path: str
+    digest: str
+    answer: str | dict[str, bool]  # a class, or the tags that are answered
+    accepted: Sequence[str] = ()  # as `Event.accepted`
+
+    def author(self, column: str) -> str:
+        return ACCEPTED if column in self.accepted else USER
 
 
 class Tag(NamedTuple):
     present: bool
     probability: float
-    given: bool  # whether `present` is the user's own answer
+    author: str  # model, you or accepted
+
+    @property
+    def given(self) -> bool:
+        return self.author != MODEL
 
 
 class _Fields(NamedTuple):
-    path: str
+    path: Any  # text, or for an image in memory its position
     label: str
     confidence: float | None
     note: str
@@ -44,8 +61,28 @@ class Prediction(_Fields):
     """
 
     runner_up: str = ""  # the likeliest class but for `label`
-    given: bool = False  # whether `label` is the user's own
+    author: str = MODEL  # of a class: model, you or accepted
     tags: Mapping[str, Tag] = MappingProxyType({})
+    _classes: Sequence[str] = ()
+    _chances: Iterable[float] = ()
+
+    @property
+    def given(self) -> bool:
+        """Whether `label` is the user's own, or one that they accepted."""
+        return self.author != MODEL
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """The model's probability for each class or tag."""
+        return dict(zip(self._classes, map(float, self._chances), strict=True))
+
+    @property
+    def origin(self) -> str:
+        """Whose word each answer is, and the answer, by which a correction is told later."""
+        if self.tags:
+            said = self.tags.items()
+            return "; ".join(f"{t.author}: {name}={yes_or_no(t.present)}" for name, t in said)
+        return f"{self.author}: {self.label}" if self.label else ""
 
     @property
     def groups(self) -> list[str]:
@@ -55,24 +92,93 @@ class Prediction(_Fields):
         return [self.label] if self.label else []
 
 
-def _prediction(*fields: Any, **attributes: Any) -> Prediction:
-    prediction = Prediction(*fields)
-    vars(prediction).update(attributes)
-    return prediction
+class PredictionList(list[Prediction]):
+    """A `Prediction` for each image. It prints as a summary."""
+
+    def __init__(self, rows: Iterable[Prediction] = (), classes: Sequence[str] = ()) -> None:
+        super().__init__(rows)
+        self.classes = list(classes)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """[images, classes]: what the model says. NaN for an image that could not be read."""
+        blank = np.full(len(self.classes), np.nan)
+        rows = [row._chances if row._classes else blank for row in self]
+        return np.array(rows, np.float32).reshape(len(self), len(self.classes))
+
+    def __repr__(self) -> str:
+        counts = Counter(name for row in self for name in row.groups or ["(skipped)"])
+        shown = [f"{name} {count:,}" for name, count in counts.most_common(_MOST_SHOWN)]
+        more = ["…"] * (len(counts) > _MOST_SHOWN)
+        return f"<{len(self):,} predictions: {', '.join(shown + more)}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))  # a notebook would list every row
 
 
-class Given(NamedTuple):
-    """A user's answer, and how to know its image again wherever it lies."""
+class Predictions(dict[str, list[Any]]):
+    """The table of predictions, as a list for each column. `pandas.DataFrame` takes it.
 
-    path: str
-    digest: str
-    answer: Answer
+    The columns are `path`, `label`, `confidence`, `note`, `origin`, `runner_up` and the user's own.
+    With tags they are `path`, each tag, each `TAG_probability`, `note` and `origin`.
+
+    Attributes:
+        rows: The same, as a `Prediction` for each image.
+        classes: The classes or tags, in the order of `probabilities`.
+    """
+
+    def __init__(self, rows: PredictionList, own: Mapping[str, Mapping[str, str]] = {}) -> None:
+        self.rows, self.classes = rows, rows.classes
+        if any(row.tags for row in rows):
+            tags = [[row.tags.get(name) for row in rows] for name in self.classes]
+            columns: list[list[Any]] = [
+                [row.path for row in rows],
+                *([yes_or_no(tag.present) if tag else "" for tag in column] for column in tags),
+                *([tag.probability if tag else None for tag in column] for column in tags),
+                [row.note for row in rows],
+                [row.origin for row in rows],
+            ]
+            super().__init__(zip(tag_header(self.classes), columns, strict=True))
+        else:
+            super().__init__({name: [getattr(r, name) for r in rows] for name in CLASS_HEADER})
+        for heading, texts in own.items():
+            self[heading] = [texts.get(str(row.path), "") for row in rows]
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """[images, classes]: what the model says. NaN for an image that could not be read."""
+        return self.rows.probabilities
+
+    def __repr__(self) -> str:
+        return f"{repr(self.rows)[:-1]}. Columns: {', '.join(self)}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
 
 
-def remember(entries: Sequence[Entry], answers: Answers) -> list[Given]:
+def as_paths(folder: Folder, names: Sequence[str]) -> list[Any]:
+    """Images in memory go by their positions, which index what the user gave."""
+    return [int(x) if x.isdecimal() else x for x in names] if folder.numbered else list(names)
+
+
+def in_order(folder: Folder, rows: Iterable[Prediction]) -> list[Prediction]:
+    """By path, or for a list of images as it was given."""
+    names = [entry.name for entry in folder.entries]
+    if folder.numbered or names == sorted(names):
+        return sorted(rows, key=lambda row: row.path)
+    places = {name: place for place, name in enumerate(names)}
+    return sorted(rows, key=lambda row: places.get(row.path, len(places)))
+
+
+def remember(answers: Answers) -> list[Given]:
     return [
-        Given(_tail(entry.name), digest.hex(), entry.label or answers.marks[entry.name])
-        for entry, digest in zip(entries, digests(entries), strict=True)
+        Given(
+            _tail(entry.name),
+            digest.hex(),
+            entry.label or answers.marks(entry.name),
+            answers.events[entry.name].accepted,
+        )
+        for entry, digest in zip(answers.entries, digests(answers.entries), strict=True)
     ]
 
 
@@ -83,14 +189,14 @@ def _tail(name: str) -> str:
 
 def recognise(
     given: Sequence[Given], entries: Sequence[Entry], known: Sequence[bytes] = ()
-) -> dict[int, Answer]:
+) -> dict[int, Given]:
     """The answers for those of `entries` that are labelled files or copies, by `known` digests."""
     by_digest, found = _by_digest(given), {}
     for row, digest in enumerate((known or digests(entries)) if given else ()):
         if same := by_digest.get(digest.hex()):
-            same = [one for one in same if one.path == entries[row].name] or same
+            same = [one for one in same if one.path == _tail(entries[row].name)] or same
             if all(one.answer == same[0].answer for one in same):
-                found[row] = same[0].answer
+                found[row] = same[0]
     return found
 
 
@@ -111,11 +217,17 @@ def _by_digest(given: Sequence[Given]) -> dict[str, list[Given]]:
     return groups
 
 
+def _prediction(*fields: Any, **attributes: Any) -> Prediction:
+    prediction = Prediction(*fields)
+    vars(prediction).update(attributes)
+    return prediction
+
+
 def class_rows(
-    names: Sequence[str],
+    paths: Sequence[Any],
     scores: Scores,
     classes: list[str],
-    own: Mapping[int, Answer],
+    own: Mapping[int, Given],
     unknown: bool,
 ) -> list[Prediction]:
     rows = []
@@ -124,36 +236,39 @@ def class_rows(
         zip(*(column.tolist() for column in columns), strict=True)
     ):
         label, note, runner_up = classes[best], "", classes[second]
-        if row in own and own[row] != label:
-            label, note, runner_up = str(own[row]), DISAGREEING_NOTE + label, label
-            known = label in classes  # an audit may find a class that was never fitted
-            confidence = float(scores.probabilities[row, classes.index(label)]) if known else None
+        chances, author = scores.probabilities[row], own[row].author(LABEL) if row in own else MODEL
+        if row in own and own[row].answer != label:
+            label, note, runner_up = str(own[row].answer), DISAGREEING_NOTE + label, label
+            # Classifiers of version 2 also hold an audit's answers, in classes never fitted.
+            confidence = float(chances[classes.index(label)]) if label in classes else None
         elif unlike and row not in own:
             label, confidence, note, runner_up = UNKNOWN, None, UNKNOWN_NOTE + label, label
-        rows.append(
-            _prediction(names[row], label, confidence, note, runner_up=runner_up, given=row in own)
-        )
+        about = {"runner_up": runner_up, "author": author, "_classes": classes, "_chances": chances}
+        rows.append(_prediction(paths[row], label, confidence, note, **about))
     return rows
 
 
 def tag_rows(
-    names: Sequence[str], probabilities: np.ndarray, tags: list[str], own: Mapping[int, Answer]
+    paths: Sequence[Any], probabilities: np.ndarray, tags: list[str], own: Mapping[int, Given]
 ) -> list[Prediction]:
     rows = []
     for row, chances in enumerate(probabilities.tolist()):
-        answers = own.get(row, {})
+        answers = own[row].answer if row in own else {}
         assert isinstance(answers, dict)
         said = {
-            tag: Tag(answers.get(tag, chance > 0.5), chance, tag in answers)
+            tag: Tag(answers[tag], chance, own[row].author(TAG + tag))
+            if tag in answers
+            else Tag(chance > 0.5, chance, MODEL)
             for tag, chance in zip(tags, chances, strict=True)
         }
         disputed = [
-            f"{name}: {'no' if tag.present else 'yes'}"
+            f"{name}: {yes_or_no(not tag.present)}"
             for name, tag in said.items()
             if tag.present != (tag.probability > 0.5)
         ]
         label = "; ".join(name for name, tag in said.items() if tag.present)
         confidence = min(t.probability if t.present else 1 - t.probability for t in said.values())
         note = DISAGREEING_NOTE + ", ".join(disputed) if disputed else ""
-        rows.append(_prediction(names[row], label, confidence, note, tags=said))
+        about = {"tags": said, "_classes": tags, "_chances": chances}
+        rows.append(_prediction(paths[row], label, confidence, note, **about))
     return rows

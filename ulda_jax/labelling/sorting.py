@@ -43,7 +43,9 @@ def sort_into(
     An image is copied if `copy` is set, if it came out of an archive, or if links cannot be made.
     """
     sources = dict(zip((entry.name for entry in entries), files_of(entries), strict=True))
-    wanted = [(label, p) for p in predictions for label in p.groups]
+    # An image may have been removed since it was predicted.
+    there = (p for p in predictions if p.path in sources and sources[p.path].exists())
+    wanted = [(label, p) for p in there for label in p.groups]
     folders, names = _Names(), _Names()
     classes = {label: folders.new("", label) for label in sorted({label for label, _ in wanted})}
     plan = {names.new(f"{classes[label]}/", p.path, is_file=True): p for label, p in wanted}
@@ -76,7 +78,8 @@ def _clear(folder: Path, sources: Mapping[str, Path]) -> None:
     """Take away an earlier sort, unless one of its copies may be all that is left of an image."""
     earlier = _earlier_files(folder)
     for file, path in earlier.items():
-        if not file.is_symlink() and not (path in sources and filecmp.cmp(file, sources[path])):
+        original = path in sources and sources[path].exists()
+        if not file.is_symlink() and not (original and filecmp.cmp(file, sources[path])):
             raise UldaError(
                 f"{file} is a copy of an image that is not among these, so {folder} is left alone. "
                 "Give a new or empty folder to sort into."

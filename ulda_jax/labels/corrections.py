@@ -4,48 +4,62 @@ Each row of a table of predictions repeats in its `origin` what we wrote, and wh
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.labels.columns import PROBABILITY, YES_OR_NO, plain
+from ulda_jax.labels.autoformat import reformatted, unformatted
+from ulda_jax.labels.columns import YES_OR_NO
+from ulda_jax.labels.headings import AUDIT, PROBABILITY, SKIPPED, plain
+from ulda_jax.labels.history import ACCEPTED, LABEL, TAG, Cells, answered
+from ulda_jax.labels.label_table import cells_of
 from ulda_jax.labels.sheets import is_number
-from ulda_jax.labels.tables import Row, Table, tidy_label
+from ulda_jax.labels.spellings import tidy_label
+from ulda_jax.labels.tables import Row, Table
 
 CLASS_HEADER = ("path", "label", "confidence", "note", "origin", "runner_up")
 MODEL, USER = "model", "you"
 UNKNOWN = "unknown"
-TAG_ORIGIN = re.compile(rf"({MODEL}|{USER}): (.+?)=(yes|no)(?:; |$)")
+_AUTHORS = (MODEL, USER, ACCEPTED)
+_TAG_ORIGIN = re.compile(rf"({'|'.join(_AUTHORS)}): (.+?)=(yes|no)(?:; |$)")
 _CONFIRMING_COLUMNS = ("note", "confirmed", "checked")
 _CONFIRMING_WORDS = {"ok", "okay", "confirmed", "checked", "correct", "✓", "✔"}
 _TOO_MANY_TO_CORRECT = 20  # rows of one class that all take the same new name
+
+Written = Mapping[str, tuple[str, str]]
+"""By cell: its author, and the text that we wrote."""
 
 
 class Verdict(NamedTuple):
     """A row of predictions, split by whose word it is. What only the model said is in neither."""
 
-    edited: Row  # what the user changed or confirmed here
-    repeated: Row  # what they had said before, and we wrote again
+    row: Row
+    written: Written
+    edited: Cells  # what the user changed or confirmed here
+    repeated: Cells  # what they had said before, and we wrote again
+
+    def by(self, *authors: str) -> list[str]:
+        """The cells that still hold what one of these authors said."""
+        now = {**self.repeated, **self.edited}
+        return [c for c, (who, x) in self.written.items() if who in authors and now.get(c) == x]
 
 
-def tag_header(tags: list[str]) -> list[str]:
+def tag_header(tags: Sequence[str]) -> list[str]:
     return ["path", *tags, *(tag + PROBABILITY for tag in tags), "note", "origin"]
 
 
-def class_origin(label: str, given: bool) -> str:
-    return f"{USER if given else MODEL}: {label}" if label else ""
-
-
-def tag_origin(tag: str, present: bool, given: bool) -> str:
-    """A row's origin is one of these for each tag, joined by "; "."""
-    return class_origin(f"{tag}={'yes' if present else 'no'}", given)
+def is_reserved(heading: str, classes: Sequence[str]) -> bool:
+    """Whether a user's column of this heading, carried into predictions, would be misread there."""
+    ours = {*CLASS_HEADER, *_CONFIRMING_COLUMNS, *tag_header(classes), AUDIT, SKIPPED}
+    return plain(heading) in map(plain, ours)
 
 
 def _has_origins(table: Table) -> bool:
     columns = [at for heading, at in table.columns.others.items() if plain(heading) == "origin"]
     origins = (cells[at].strip() for at in columns for cells in table.body)
-    return any(origin.startswith((f"{MODEL}:", f"{USER}:")) for origin in origins)
+    return any(origin.startswith(tuple(f"{a}:" for a in _AUTHORS)) for origin in origins)
 
 
 def holds_predictions(table: Table) -> bool:
@@ -69,15 +83,22 @@ def judge(table: Table) -> list[Verdict]:
         for _, row in table.rows()
     ]
     if not _has_origins(table):
-        return [_verdict(row if _confirmed(row) or _added(row) else None, row) for row in rows]
-    if table.columns.tags:
-        return _judge_tags(table, rows)
-    return _judge_classes(table, rows)
+        return [
+            Verdict(row, {}, answered(cells_of(row)) if _confirmed(row) or _added(row) else {}, {})
+            for row in rows
+        ]
+    return (_judge_tags if table.columns.tags else _judge_classes)(table, rows)
 
 
-def _verdict(edited: Row | None, row: Row, repeated: Row | None = None) -> Verdict:
-    nothing = row._replace(label="", tags={})
-    return Verdict(edited or nothing, repeated or nothing)
+def _verdict(row: Row, now: Cells, written: Written) -> Verdict:
+    edited, repeated, confirmed = {}, {}, _confirmed(row)
+    for column, text in now.items():
+        author, before = written.get(column, ("", ""))
+        if confirmed or text != before:
+            edited[column] = text
+        elif author != MODEL:
+            repeated[column] = text
+    return Verdict(row, written, edited, repeated)
 
 
 def _confirmed(row: Row) -> bool:
@@ -93,41 +114,33 @@ def _added(row: Row) -> bool:
 
 def _judge_classes(table: Table, rows: list[Row]) -> list[Verdict]:
     origins = [row.cells["origin"].partition(":") for row in rows]
-    written = [tidy_label(label) for _, _, label in origins]
-    classes = set(written)
-    respelt = {_as_a_spreadsheet_sees(name): name for name in sorted(classes)}
-    verdicts, renamed = [], defaultdict(set)
-    for row, (author, _, _), before in zip(rows, origins, written, strict=True):
-        if row.label not in classes:
-            same = _as_a_spreadsheet_sees(row.label) == _as_a_spreadsheet_sees(before)
-            label = before if same else respelt.get(_as_a_spreadsheet_sees(row.label), row.label)
-            row = row._replace(label=label)
-        if row.label != before or _confirmed(row):
-            no_class = row.label == before == UNKNOWN and not row.cells.get("confidence")
-            verdicts.append(_verdict(None if no_class else row, row))
-        else:
-            verdicts.append(_verdict(None, row, row if author == USER else None))
+    origins = [(author, colon, tidy_label(label)) for author, colon, label in origins]
+    classes = {label for *_, label in origins}
+
+    @cache
+    def meant(before: str, now: str) -> str:
+        return before if reformatted(before, now) else unformatted(now, classes)
+
+    verdicts, renamed = [], defaultdict(list)
+    for row, (author, _, before) in zip(rows, origins, strict=True):
+        label = meant(before, row.label)
+        no_class = label == before == UNKNOWN and not row.cells.get("confidence")
+        now = {LABEL: label} if label and not no_class else {}
+        verdicts.append(_verdict(row, now, {LABEL: (author, before)} if before else {}))
         if author == MODEL and before != UNKNOWN and not _confirmed(row):
-            renamed[before].add(row.label)
-    counts = Counter(written)
-    for before, (now, *others) in renamed.items():
-        if not others and now and now not in classes and counts[before] >= _TOO_MANY_TO_CORRECT:
+            renamed[before].append(label)
+    for before, (first, *others) in renamed.items():
+        many = len(others) + 1 >= _TOO_MANY_TO_CORRECT
+        if many and first and first not in classes and set(others) == {first}:
             raise UldaError(
-                f"In {table.source}, every prediction of '{before}' now reads '{now}', which may "
+                f"In {table.source}, every prediction of '{before}' now reads '{first}', which may "
                 "be a spreadsheet's doing. Change it back, or change it in the origin column too."
             )
     return verdicts
 
 
-def _as_a_spreadsheet_sees(label: str) -> str | float:
-    """A spreadsheet that is only opened and saved turns 007 into 7, and true into TRUE."""
-    if is_number(label):
-        return float(label)
-    return label.upper() if label.upper() in ("TRUE", "FALSE") else label
-
-
 def _judge_tags(table: Table, rows: list[Row]) -> list[Verdict]:
-    origins = [TAG_ORIGIN.findall(tidy_label(row.cells["origin"])) for row in rows]
+    origins = [_TAG_ORIGIN.findall(tidy_label(row.cells["origin"])) for row in rows]
     written = {tag for origin in origins for _, tag, _ in origin}
     by_heading = {plain(tag): tag for tag in sorted(written)}
     names = {t: t if t in written else by_heading.get(plain(t), t) for t in table.columns.tags}
@@ -136,29 +149,21 @@ def _judge_tags(table: Table, rows: list[Row]) -> list[Verdict]:
             f"In {table.source}, the predictions of '{min(gone)}' seem to be called '{min(new)}' "
             "now. Change it back, or change it in the origin column too."
         )
+    headings = {name: heading for heading, name in names.items()}
     return [
-        _judge_answers(row, {tag: (author, x == "yes") for author, tag, x in origin}, names)
+        _verdict(
+            row,
+            answered(cells_of(row)),
+            {TAG + headings.get(tag, tag): (author, text) for author, tag, text in origin},
+        )
         for row, origin in zip(rows, origins, strict=True)
     ]
 
 
-def _judge_answers(
-    row: Row, before: Mapping[str, tuple[str, bool]], names: Mapping[str, str]
-) -> Verdict:
-    edited, repeated, confirmed = {}, {}, _confirmed(row)
-    for tag, answer in row.tags.items():
-        author, written = before.get(names[tag], ("", None))
-        if confirmed or answer != written:
-            edited[tag] = answer
-        elif author == USER:
-            repeated[tag] = answer
-    return Verdict(row._replace(tags=edited), row._replace(tags=repeated))
-
-
 def describe(table: Table, verdicts: list[Verdict]) -> str:
     """The line that says what was counted. Raises if corrections could have gone unseen."""
-    edited = sum(bool(v.edited.label or v.edited.tags) for v in verdicts)
-    repeated = sum(bool(v.repeated.label or v.repeated.tags) for v in verdicts)
+    edited = sum(bool(verdict.edited) for verdict in verdicts)
+    repeated = sum(bool(verdict.repeated) for verdict in verdicts)
     counted = f"of its {len(verdicts):,} rows, only the {edited:,} that you"
     if _has_origins(table):
         return (

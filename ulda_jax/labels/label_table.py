@@ -1,115 +1,82 @@
-"""Editing a label table, and writing it back with all that its owner keeps in it."""
+"""The table as a view of the history, written back with all that its owner keeps in it."""
 
-import copy
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.labels.answers import Answers, gather_answers
-from ulda_jax.labels.columns import AUDIT, SKIPPED, Columns, check_tag_name
-from ulda_jax.labels.names import ImageIndex
+from ulda_jax._base.files import atomic
+from ulda_jax.labels.columns import Columns
+from ulda_jax.labels.headings import EVENT, check_tag_name
+from ulda_jax.labels.history import AUDIT, KEY, LABEL, SKIPPED, TAG, Cells, Event, Key
 from ulda_jax.labels.sheets import guard, write_cells
-from ulda_jax.labels.tables import Row, Table, tidy_label
+from ulda_jax.labels.tables import Row, Table
 
-_ANSWERS = {True: "yes", False: "no", None: ""}
+_KEYS = frozenset("123456789")  # a column `key` that holds anything else is the owner's
+
+
+def yes_or_no(answer: bool) -> str:
+    return "yes" if answer else "no"
+
+
+def cells_of(row: Row) -> Cells:
+    key = row.cells.get(KEY, "")
+    cells = {LABEL: row.label, SKIPPED: "yes" * row.skipped, KEY: key * (key in _KEYS)}
+    tags = {TAG + tag: yes_or_no(answer) for tag, answer in row.tags.items()}
+    return {column: text for column, text in (cells | tags).items() if text}
 
 
 class LabelTable:
-    """Given the images, a row that names one of them goes by that image's name."""
+    """A table's cells, with the `rows` of each image as they were read."""
 
-    def __init__(self, table: Table, images: ImageIndex | None = None) -> None:
+    def __init__(self, table: Table, rows: Iterable[tuple[Key, list[str], Row]] = ()) -> None:
         self._table = table
-        self._names: dict[str, str] = {}  # by the path as typed
-        self._cells: dict[str, list[list[str]]] = defaultdict(list)  # an image's rows, by its name
-        for cells, row in table.rows():
-            try:
-                found = images.find(row.typed, table.source) if images else None
-            except UldaError as error:
-                raise UldaError(f"{table.source}, row {row.number}: {error}") from error
-            name = images.entries[found].name if images and found is not None else row.path
-            self._names[row.typed] = name
-            self._cells[name].append(cells)
-
-    @classmethod
-    def read(cls, path: Path, images: ImageIndex | None = None) -> "LabelTable":
-        return cls(Table.read(path), images)
+        self.changed = False
+        self._rows: dict[Key, list[tuple[list[str], Cells]]] = {}
+        for key, line, row in rows:
+            named = {EVENT: row.cells.get(EVENT, ""), AUDIT: "yes" * row.audit}
+            self._rows.setdefault(key, []).append((line, {**cells_of(row), **named}))
 
     @classmethod
     def new(cls, tags: Sequence[str] = ()) -> "LabelTable":
         """An empty table of classes, or one of `tags`."""
         columns = Columns(0, None if tags else 1, {}, None, None, {})
-        table = cls(Table(Path(), "", ",", ["path"] if tags else ["path", "label"], [], columns))
+        table = cls(Table(Path(), "", ",", ["path"] if tags else ["path", LABEL], [], columns))
         for tag in tags:
             table.add_tag(tag)
         return table
-
-    def copy(self) -> "LabelTable":
-        twin, table = copy.copy(self), self._table
-        body = {id(cells): list(cells) for cells in table.body}
-        twin._table = replace(
-            table,
-            header=list(table.header),
-            body=list(body.values()),
-            columns=copy.deepcopy(table.columns),
-        )
-        twin._names = dict(self._names)
-        twin._cells = defaultdict(list)
-        for name, rows in self._cells.items():
-            twin._cells[name] = [body[id(cells)] for cells in rows]
-        return twin
-
-    def answers(self, path: Path, images: ImageIndex) -> Answers:
-        """What `read_answers` would find once this is written at `path`."""
-        return gather_answers([replace(self._table, source=path)], images)
 
     @property
     def tags(self) -> list[str]:
         return list(self._table.columns.tags)
 
     @property
-    def rows(self) -> list[Row]:
-        return [row._replace(path=self._names[row.typed]) for _, row in self._table.rows()]
+    def is_empty(self) -> bool:
+        return not self._table.body and not self._table.columns.others
 
-    def set(
-        self,
-        path: str,
-        *,
-        label: str | None = None,
-        tags: Mapping[str, bool | None] | None = None,
-        audit: bool | None = None,
-        skipped: bool | None = None,
-        cells: Mapping[str, str] | None = None,
-    ) -> None:
-        """Change what is given in every row of that image, adding the row or columns it lacks."""
-        table = self._table
-        changes = {self.add_tag(tag): _ANSWERS[answer] for tag, answer in (tags or {}).items()}
-        if label is not None and table.columns.label is not None:
-            changes[table.columns.label] = tidy_label(label)
-        elif label:
-            raise UldaError(f"{table.source} is a table of tags, so it takes no class.")
-        for heading, marked in ((AUDIT, audit), (SKIPPED, skipped)):
-            if marked and getattr(table.columns, heading) is None:
-                table.columns = table.columns._replace(**{heading: self._add_column(heading)})  # type: ignore[arg-type]
-            if marked is not None and (column := getattr(table.columns, heading)) is not None:
-                changes[column] = "yes" if marked else ""
-        for heading, text in (cells or {}).items():
-            if text and heading not in table.columns.others:
-                table.columns.others[heading] = self._add_column(heading)
-            if heading in table.columns.others:
-                changes[table.columns.others[heading]] = text
-        if not self._cells[path]:
-            table.body.append([""] * len(table.header))
-            self._cells[path].append(table.body[-1])
-            self._names[path] = changes[table.columns.path] = path
-        for row in self._cells[path]:
-            for column, text in changes.items():
-                row[column] = guard(text)
+    def show(self, key: Key, event: Event) -> None:
+        """Have an image's row say what `event` does. One that holds notes is only emptied."""
+        if event.cells is not None:
+            self.set(key, {**event.cells, EVENT: event.id})
+        elif any(self._has_notes(line) for line, _ in self._rows.get(key, [])):
+            self.set(key, {AUDIT: "", EVENT: event.id})
+        elif gone := {id(line) for line, _ in self._rows.pop(key, [])}:
+            self._table.body = [line for line in self._table.body if id(line) not in gone]
+            self.changed = True
 
-    def remove(self, path: str) -> None:
-        gone = set(map(id, self._cells.pop(path, [])))
-        self._table.body = [cells for cells in self._table.body if id(cells) not in gone]
+    def set(self, key: Key, cells: Cells) -> None:
+        """Change only the cells that differ, so that the owner's spelling of the others stays."""
+        wanted = {AUDIT: "yes" * key.audit, **cells}
+        if key not in self._rows:
+            self._table.body.append(line := [""] * len(self._table.header))
+            self._table.set_path(line, key.path)
+            self._rows[key], self.changed = [(line, {})], True
+        for line, before in self._rows[key]:
+            for column in {**before, **wanted}:
+                if (text := wanted.get(column, "")) != before.get(column, ""):
+                    at = self._position(column)
+                    line[at] = line[at] if column == KEY and len(line[at]) > 1 else guard(text)
+                    self.changed = True
+        self._rows[key] = [(line, wanted) for line, _ in self._rows[key]]
 
     def add_tag(self, tag: str) -> int:
         """The tag's column, which is added if it is new."""
@@ -117,39 +84,58 @@ class LabelTable:
         if columns.label is not None:
             raise UldaError(f"{self._table.source} is a table of classes, so it takes no tag.")
         if tag not in columns.tags:
-            self._check_new_tag(tag)
+            check_tag_name(tag)
+            if tag in columns.others:
+                raise UldaError(f"The table already has a column named '{tag}'.")
             columns.tags[tag] = self._add_column(tag)
         return columns.tags[tag]
 
     def remove_tag(self, tag: str) -> None:
         table, gone = self._table, self._table.columns.tags[tag]
-        for cells in (table.header, *table.body):
-            del cells[gone]
-        table.columns = table.columns.without(gone)
+        for line in (table.header, *table.body):
+            del line[gone]
+        table.columns, self.changed = table.columns.without(gone), True
 
-    def rename(self, old: str, new: str) -> None:
-        """Rename a tag or a class. Giving a class another's name merges the two."""
+    def move_tag(self, tag: str, place_of: str) -> None:
+        """Swap two tags' columns. A tag's place decides its number key in the app."""
+        table, tags = self._table, self._table.columns.tags
+        first, second = tags[tag], tags[place_of]
+        for line in (table.header, *table.body):
+            line[first], line[second] = line[second], line[first]
+        swapped = sorted((tags | {tag: second, place_of: first}).items(), key=lambda x: x[1])
+        table.columns, self.changed = table.columns._replace(tags=dict(swapped)), True
+
+    def write(self, path: Path) -> bytes:
+        """Returns what the file now holds."""
         table = self._table
-        if old in table.columns.tags and new != old:
-            self._check_new_tag(new)
-            table.header[table.columns.tags[old]] = guard(new)
-            tags = {new if tag == old else tag: at for tag, at in table.columns.tags.items()}
-            table.columns = table.columns._replace(tags=tags)
-        for cells, row in table.rows():
-            if table.columns.label is not None and row.label == old:
-                cells[table.columns.label] = guard(tidy_label(new))
+        with atomic(path) as draft:
+            write_cells(draft, [table.header, *table.body], table.separator, table.title)
+            content = draft.read_bytes()
+        self.changed = False
+        return content
 
-    def write(self, path: Path) -> None:
+    def _has_notes(self, line: list[str]) -> bool:
+        others = self._table.columns.others.items()
+        return any(line[at].strip() for name, at in others if name not in (KEY, EVENT))
+
+    def _position(self, column: str) -> int:
         table = self._table
-        write_cells(path, [table.header, *table.body], table.separator, table.title)
-
-    def _check_new_tag(self, tag: str) -> None:
-        check_tag_name(tag)
-        if tag in self._table.columns.tags or tag in self._table.columns.others:
-            raise UldaError(f"The table already has a column named '{tag}'.")
+        if column.startswith(TAG):
+            return self.add_tag(column.removeprefix(TAG))
+        if column in (KEY, EVENT):
+            if column not in table.columns.others:
+                table.columns.others[column] = self._add_column(column)
+            return table.columns.others[column]
+        if (at := getattr(table.columns, column)) is None:
+            if column == LABEL:
+                raise UldaError(f"{table.source} is a table of tags, so it takes no class.")
+            at = self._add_column(column)
+            table.columns = table.columns._replace(**{column: at})  # type: ignore[arg-type]
+        return at
 
     def _add_column(self, heading: str) -> int:
         self._table.header.append(guard(heading))
-        for cells in self._table.body:
-            cells.append("")
+        for line in self._table.body:
+            line.append("")
+        self.changed = True
         return len(self._table.header) - 1

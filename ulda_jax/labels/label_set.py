@@ -1,0 +1,335 @@
+"""A folder's labels, kept in step with their table and with whoever else edits it."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.images.buckets import local_copy
+from ulda_jax.images.decoding import Entry
+from ulda_jax.labels import sources
+from ulda_jax.labels.corrections import holds_predictions
+from ulda_jax.labels.history import (
+    AUDIT,
+    LABEL,
+    TAG,
+    TYPED,
+    Cells,
+    Event,
+    History,
+    Key,
+    answered,
+    parse_events,
+)
+from ulda_jax.labels.label_table import LabelTable
+from ulda_jax.labels.merging import Merged, merge_source, merge_table
+from ulda_jax.labels.sources import Columns, Labels
+from ulda_jax.labels.statements import ImageNames, from_rows, keyed_rows
+from ulda_jax.labels.table_file import TableFile
+from ulda_jax.labels.tables import Table
+
+_KEPT_SUFFIXES = (".csv", ".tsv")
+
+
+class Snapshot(NamedTuple):
+    """The labels at one moment. It is never changed, so any thread may read it."""
+
+    version: int
+    tags: list[str]
+    labels: dict[str, Event]  # by image, the event that stands
+    audit: dict[str, Event]  # its images that are not answered yet have no cells
+
+
+class Notice(NamedTuple):
+    """What came of another program's saving the table. Repeating `reverse` takes it back."""
+
+    id: str
+    text: str
+    reverse: list[Event]
+
+
+class LabelSet:
+    """Any thread may call it. Nothing is written until a label is given, or `save` is called.
+
+    Args:
+        entries: The folder's images.
+        labels: The sources. The first `.csv` table among them is kept up to date, with its
+            history, and need not exist. The others' labels are copied in.
+        audit: Sources all of whose labels belong to the audit.
+        tags: Tags to have, beside those that the sources have.
+        label_column: The heading of the labels, in tables where it is in doubt.
+    """
+
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        labels: Labels = None,
+        *,
+        audit: Labels = None,
+        tags: Sequence[str] = (),
+        label_column: str = "",
+    ) -> None:
+        self.names, self._label_column = ImageNames(entries), label_column
+        self.snapshot = Snapshot(0, [], {}, {})
+        self.notices: dict[str, Notice] = {}
+        self.problem = ""  # why the table on disk lags behind the history
+        self._lock = threading.RLock()
+        given, files = sources.listed(labels), sources.label_sources(labels)
+        self.path = next((path for path in files if self._can_keep(path)), None)
+        self._file = TableFile(self.path) if self.path else None
+        self._unkept = None if self.path else next((x for x in files if not x.is_dir()), None)
+        others = [x for x in given if not (isinstance(x, type(self.path)) and x == self.path)]
+        self._imports = [sources.read_source(x, self.names, label_column) for x in others]
+        for source in sources.listed(audit):
+            self._imports.append(sources.read_source(source, self.names, label_column, True))
+        self._tags = list(dict.fromkeys([*(t for x in self._imports for t in x.tags), *tags]))
+        self._other_columns = [source.columns for source in self._imports]
+        self._load(strict=True)
+        self._check_images()
+        if self._file and self._file.history and not self._imports and self._table.changed:
+            self.save()
+
+    @property
+    def columns(self) -> Columns:
+        """The user's own columns, from all the tables."""
+        found: Columns = {}
+        for columns in (*self._other_columns, self._columns):
+            for heading, texts in columns.items():
+                found.setdefault(heading, {}).update(texts)
+        return found
+
+    def check_exists(self) -> None:
+        """For work that only reads labels, where a table that is not there is a slip."""
+        if self._file and not self._file.history and not self._file.path.exists():
+            raise UldaError(f"The labels {self.path} do not exist.")
+
+    def missing(self) -> list[str]:
+        """The answered images that are gone. Their rows stay."""
+        rows = [*self.snapshot.labels.items(), *self.snapshot.audit.items()]
+        return sorted(
+            {name for name, e in rows if answered(e.cells) and not self.names.entry(name)}
+        )
+
+    def record(
+        self, changes: Mapping[str, Cells | None], origin: str = TYPED, *, confirmed: bool = False
+    ) -> Snapshot:
+        """Change some cells of each image's row, or with None take the row away.
+
+        An empty text clears a cell. It returns once the history on disk has the events.
+        """
+        with self._editing() as history:
+            for name, cells in changes.items():
+                key = Key(name, origin == AUDIT)
+                if cells is not None or history.latest(key):
+                    history.change(key, cells, origin, **{"confirmed": True} if confirmed else {})
+        return self.snapshot
+
+    def repeat(self, events: Sequence[Event]) -> Snapshot:
+        """Have earlier events stand again, each with its origin."""
+        with self._editing() as history:
+            for event in events:
+                history.repeat(event._replace(source=None, edits=None, saved=None))
+        return self.snapshot
+
+    def events_of(self, name: str, audit: bool = False) -> list[Event]:
+        """All that has been said of an image, the latest last."""
+        return list(self._history.by_key.get(Key(name, audit), []))
+
+    def rename(self, old: str, new: str) -> Snapshot:
+        """Rename a class or a tag, in the audit too. A class that takes another's name joins it."""
+
+        def renamed(column: str) -> str:
+            return TAG + new if column == TAG + old else column
+
+        with self._editing() as history:
+            if old in self._table.tags:
+                if new in self._table.tags:
+                    raise UldaError(f"There is already a tag named '{new}'.")
+                self._table.add_tag(new)
+                self._table.move_tag(new, old)
+                self._tags = [new if tag == old else tag for tag in self._tags]
+            for _, event in list(history.standing()):
+                before = event.cells or {}
+                cells = {
+                    renamed(c): new if (c, x) == (LABEL, old) else x for c, x in before.items()
+                }
+                if cells != before:
+                    accepted = tuple(map(renamed, event.accepted))
+                    plain = event._replace(source=None, edits=None, saved=None)
+                    history.repeat(plain._replace(cells=cells, accepted=accepted))
+            self._unwanted = {old}
+        return self.snapshot
+
+    def set_tags(self, tags: Sequence[str]) -> Snapshot:
+        """Add the tags that are new, and drop the others if no image answers them."""
+        with self._editing():
+            if tags and self._table.is_empty and not self._table.tags:
+                self._table = LabelTable.new(tags)
+            for tag in tags:
+                self._table.add_tag(tag)
+            self._tags, self._unwanted = list(tags), set(self._table.tags) - set(tags)
+        return self.snapshot
+
+    def save(self) -> None:
+        """Take in what other programs have saved, and bring both files up to date."""
+        if not self._unkept:
+            with self._editing():
+                pass
+
+    def refresh(self) -> None:
+        """Take in what other programs have saved. It starts no history where there is none."""
+        with self._lock:
+            if self._file and self._file.history and not self._imports:
+                self.save()
+            elif self._file and self._file.reread():
+                self._load()
+
+    def set_images(self, entries: Sequence[Entry]) -> None:
+        """Match the labels to the images again, after some were added or removed."""
+        with self._lock:
+            self.names = ImageNames(entries)
+            if self._file:
+                self._load()
+            self._publish()
+
+    def _can_keep(self, path: Path) -> bool:
+        if path.suffix.lower() not in _KEPT_SUFFIXES or path.is_dir():
+            return False
+        if not path.exists() or not local_copy(path).stat().st_size:
+            return True
+        return not holds_predictions(self._read(path))
+
+    def _read(self, path: Path) -> Table:
+        return Table.read(local_copy(path), self.names.index, label_column=self._label_column)
+
+    @contextmanager
+    def _editing(self) -> Iterator[History]:
+        if self._unkept:
+            raise UldaError(
+                f"New labels cannot be saved in {self._unkept}. Give a .csv table before it, into "
+                "which its labels are then copied."
+            )
+        with self._lock, self._file.lock() if self._file else nullcontext():
+            if self._file and self._file.reread():
+                self._load()
+            count, self._unwanted = len(self._history.events), set()
+            try:
+                yield self._history
+                self._show(self._history.events[count:])
+                self._write()
+            except BaseException:
+                self._undo_after(count)
+                raise
+            if len(self._history.events) > count or self._table.tags != self.snapshot.tags:
+                self._publish()
+
+    def _undo_after(self, count: int) -> None:
+        if self._file:
+            self._file.reread()
+            self._load()
+        else:
+            self._history = History(self._history.events[:count], self._history.name_of)
+
+    def _write(self) -> None:
+        if not self._file:
+            return
+        if unsaved := self._history.events[self._stored :]:
+            self._file.append(unsaved)
+        self._stored, self._imports = len(self._history.events), []
+        if self._readable and self._table.changed:
+            try:
+                self._file.write(self._table)
+                self.problem = ""
+            except (UldaError, OSError) as error:
+                self.problem = (
+                    f"{error} If a spreadsheet has it open, close that. New labels are safe in "
+                    f"{self._file.history_path.name} meanwhile."
+                )
+
+    def _show(self, events: Sequence[Event]) -> None:
+        history, table = self._history, self._table
+        first = answered(events[0].cells) if events else {}
+        if first and LABEL not in first and not table.tags and table.is_empty:
+            table = self._table = LabelTable.new([c.removeprefix(TAG) for c in first])
+        for key in dict.fromkeys(map(history.key_of, events)):
+            table.show(key, history.by_key[key][-1])
+        if unwanted := self._unwanted & set(table.tags):
+            used = {column for _, event in history.standing() for column in event.cells or ()}
+            for tag in sorted(tag for tag in unwanted if TAG + tag not in used):
+                table.remove_tag(tag)
+
+    def _load(self, strict: bool = False) -> None:
+        """Rebuild all from the files. Unless `strict`, an unreadable table is left alone."""
+        file, names = self._file, self.names
+        beside = file.path if file else Path("labels")
+        stored = list(parse_events(file.history, file.history_path)) if file else []
+
+        def fresh() -> History:
+            return History(stored, lambda path: names.exact(path, beside))
+
+        self._stored, self._readable, self.problem = len(stored), True, ""
+        try:
+            self._assemble(fresh, bool(file and file.table))
+        except (UldaError, OSError) as error:
+            if strict:
+                raise
+            self._assemble(fresh, False)
+            self._readable = False
+            self.problem = f"{error} It is left alone, and new labels are safe in its history."
+        self._publish()
+
+    def _assemble(self, fresh: Callable[[], History], saved: bool) -> None:
+        history, places, table = fresh(), dict[Key, str](), None
+        self._columns: Columns = {}
+        self._unwanted: set[str] = set()
+        if self.path and saved:
+            read = self._read(self.path)
+            if holds_predictions(read):
+                raise UldaError(f"{self.path} holds predictions now, and no longer your labels.")
+            rows = list(keyed_rows(read, self.names, history))
+            statements = from_rows(rows, self.path)
+            self._announce(merge_table(history, statements), len(history.events))
+            table, places = LabelTable(read, rows), {s.key: s.where for s in statements}
+            self._columns = sources.own_columns(read, rows)
+            # An old copy may still have the column of a tag that has been renamed.
+            self._unwanted = {tag for *_, row in rows for tag in row.tags} - set(self._tags)
+        elif self._file and not self._file.table and any(history.standing()):
+            warn(f"{self.path} is gone, so its labels are taken from its history, beside it.")
+        for repeated in (False, True):
+            for source in self._imports:
+                statements = [s for s in source.statements if s.repeated == repeated]
+                merge_source(history, statements, source.name, places)
+        columns = dict.fromkeys(c for _, event in history.standing() for c in answered(event.cells))
+        tags = [*self._tags, *(c.removeprefix(TAG) for c in columns if c != LABEL)]
+        if LABEL in columns and (tags or (table and table.tags)):
+            raise UldaError("The labels so far are classes, so tags cannot be added to them.")
+        self._history, self._table = history, table or LabelTable.new(tags)
+        for tag in tags:
+            self._table.add_tag(tag)
+        self._show(history.events)
+
+    def _announce(self, merged: Merged, version: int) -> None:
+        for kind, text in sources.describe(self.path or Path(), merged).items():
+            self.notices = self.notices | {
+                kind: Notice(f"{kind} {version}", text, getattr(merged, kind))
+            }
+            warn(text)
+
+    def _check_images(self) -> None:
+        if not (missing := self.missing()):
+            return
+        rows = self.snapshot.labels | self.snapshot.audit
+        total = sum(bool(answered(event.cells)) for event in rows.values())
+        lacking = f"{len(missing):,} of {total:,} labelled images, such as {missing[0]}, are"
+        lacking += " neither among the images nor beside the table"
+        if 2 * len(missing) > total and not (self._stored and len(missing) < total):
+            raise UldaError(f"{lacking}. Is --images the right folder?")
+        warn(f"{lacking}. Their rows are kept, and left out of the fit.")
+
+    def _publish(self) -> None:
+        rows: tuple[dict[str, Event], ...] = ({}, {})
+        for key, event in self._history.standing():
+            rows[key.audit][key.path] = event
+        self.snapshot = Snapshot(self.snapshot.version + 1, self._table.tags, *rows)
