@@ -22,10 +22,19 @@ from ulda_jax.backbones.statistics import with_mean_statistics
 
 
 class State(NamedTuple):
-    params: Tree  # {"backbone": ..., "objective": ...}: all that the optimiser moves
-    collections: Tree  # the backbone's other variables, such as {"batch_stats": ...}
+    """All that a `Learner` changes as it trains, as a tree of arrays.
+
+    Attributes:
+        params: `{"backbone": ..., "objective": ...}`: all that the optimiser moves.
+        collections: The backbone's other variables, such as `batch_stats`.
+        optimizer: The optimiser's state.
+        objective: That of a `StatefulObjective`, or None.
+    """
+
+    params: Tree
+    collections: Tree
     optimizer: Tree
-    objective: Tree  # the state of a `StatefulObjective`, or None
+    objective: Tree
 
     @property
     def variables(self) -> Tree:
@@ -48,11 +57,16 @@ def _collections(variables: Tree) -> Tree:
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """A backbone, an objective and an optimiser, as pure functions of a state.
+    """A backbone, an objective and an optimiser as pure functions, for a loop of your own.
 
-    The state is a tree of arrays, whose `variables` are the backbone's. Given `axis_name`, `step`
-    runs under a `pmap` or `shard_map` over that axis, with the episodes sharded and the rest
-    replicated. A backbone that has a field `axis_name` is given it, to synchronise its batch norm.
+    They work on a state, a tree of arrays whose `variables` are the backbone's.
+
+    Attributes:
+        backbone: Any Linen module. If it has a field `axis_name`, its batch norm is synchronised.
+        objective: The loss.
+        optimizer: Any optax transformation.
+        axis_name: Given this, `step` runs under a `pmap` or `shard_map` over that axis, with the
+            episodes sharded and the rest replicated.
 
     >>> import jax, jax.numpy as jnp, optax
     >>> from ulda_jax import Learner, backbones, episodes, heads, objectives
@@ -70,7 +84,16 @@ class Learner:
     axis_name: str | None = None
 
     def init(self, key: Array, image_shape: tuple[int, ...], variables: Tree = None) -> State:
-        """The first state, for views of `image_shape` (H, W, C), from `variables` if given."""
+        """Make the state that training starts from.
+
+        Args:
+            key: Decides the first weights.
+            image_shape: The views' (H, W, C).
+            variables: The backbone's, to start from trained ones.
+
+        Returns:
+            The state.
+        """
 
         def first_state(key: Array, variables: Tree) -> State:
             backbone_key, objective_key = jax.random.split(key)
@@ -91,9 +114,17 @@ class Learner:
         key: Array,
         sources: Int[Array, "episodes ways sources"] | None = None,
     ) -> tuple[State, dict[str, Array]]:
-        """One update on a batch of episodes. The metrics are the objective's, and its `loss`.
+        """Take one step of training.
 
-        `sources`, such as the sampler's indices, reach the objective as `embed.sources`.
+        Args:
+            state: From `init` or the last step.
+            episodes: A batch of them, stacked on the first axis.
+            key: For dropout, and for the objective.
+            sources: What each class was made from, such as the sampler's indices. The objective
+                finds them as `embed.sources`.
+
+        Returns:
+            The new state, and the metrics: the objective's, and its `loss`.
         """
         objective, axis = _stateful(self.objective), self.axis_name
         # The axis is either the objective's to work over, or hidden from it inside `embed`.
@@ -139,16 +170,29 @@ class Learner:
     def embed(
         self, state: State, images: Shaped[Array | np.ndarray, "images height width channels"]
     ) -> Float[Array, "images features"]:
-        """The features of images in grey levels, in evaluation mode, a batch at a time."""
+        """Find the features of images, in evaluation mode and a batch at a time.
+
+        Args:
+            state: Whose backbone is used.
+            images: `[N,H,W,C]`, as grey levels from 0 to 255, or as views that are scaled to ±1
+                already. Floats count as views unless one is above 4.
+
+        Returns:
+            `features[N,D]`.
+        """
         return self._embed(state.variables, images)
 
     def with_statistics_of(
         self, state: State, images: Shaped[Array | np.ndarray, "images height width channels"]
     ) -> State:
-        """The state with batch norm's statistics measured on these images, in grey levels.
+        """Suit batch norm to whole images, after training has left it with the statistics of views.
 
-        Training leaves the statistics of augmented views. Those of a few hundred whole images from
-        the pool suit the whole images that `embed` is given.
+        Args:
+            state: As training left it.
+            images: A few hundred from across the pool, as for `embed`.
+
+        Returns:
+            The state, with the statistics of those images.
         """
         if not len(images):
             raise UldaError("Statistics need at least one image.")

@@ -26,14 +26,30 @@ def _grid(images: np.ndarray, rows: list[str], columns: list[str]) -> Figure:
 
 
 def operators(pipelines: Mapping[str, Pipeline], images: np.ndarray, seed: int) -> Figure:
-    """A column for each operator, beside the originals."""
+    """Draw what each operator does, in a column beside the originals.
+
+    Args:
+        pipelines: By the title of their column.
+        images: A few, as uint8.
+        seed: Decides the views.
+
+    Returns:
+        The figure.
+    """
     shown = {"original": Pipeline(), **pipelines}
     columns = [jax.jit(p)(jax.random.key(seed), images[:, None])[0] for p in shown.values()]
     return _grid(np.stack(columns, axis=1), [""] * len(images), list(shown))
 
 
 def episode(one: Episode) -> Figure:
-    """A row for each class: its support views, then its queries."""
+    """Draw an episode as the network sees it: each class's support views, then its queries.
+
+    Args:
+        one: A single episode.
+
+    Returns:
+        The figure.
+    """
     ways = one.targets.shape[1]
     support, query = (np.reshape(x, (ways, -1, *x.shape[1:])) for x in (one.support, one.query))
     columns = ["support"] * support.shape[1] + ["query"] * query.shape[1]
@@ -45,7 +61,17 @@ def episode(one: Episode) -> Figure:
 def tsne(
     model: Model, recipes: Mapping[str, tuple[Pipeline, Pipeline]], images: np.ndarray, seed: int
 ) -> Figure:
-    """Many support and query views of a few images, with a panel for each pair of pipelines."""
+    """Draw where many support and query views of a few images lie, in a network's features.
+
+    Args:
+        model: The network.
+        recipes: The support's and the query's pipelines, by the title of their panel.
+        images: A few, as uint8.
+        seed: Decides the views and the layout.
+
+    Returns:
+        The figure.
+    """
     from sklearn.manifold import TSNE
 
     figure, axes = panels(len(recipes), 5.0, 4.6)

@@ -68,9 +68,26 @@ def view_features(model: Model, pipeline: Pipeline, sets: np.ndarray, seed: int)
 
 
 def measure_shift(
-    model: Model, support: Pipeline, query: Pipeline, pool: DiskArray, count: int = 1000
+    model: Model,
+    support: Pipeline,
+    query: Pipeline,
+    pool: DiskArray | np.ndarray,
+    count: int = 1000,
 ) -> Shift:
-    """Compare views of the same `count` images, so that only the pipelines differ."""
+    """Measure how far apart a recipe's support and query views lie, in a network's features.
+
+    Both are views of the same images, so that only the pipelines differ.
+
+    Args:
+        model: The network.
+        support: The support's operators.
+        query: The query's.
+        pool: uint8 images to draw from.
+        count: How many to draw.
+
+    Returns:
+        The KL divergence, the Fréchet distance and the MMD between the two sets of features.
+    """
     count = min(count, len(pool)) // _SET_SIZE * _SET_SIZE
     images = pool[np.random.default_rng(0).permutation(len(pool))[:count].reshape(-1, _SET_SIZE)]
     a, b = (

@@ -80,7 +80,14 @@ def sharpness(image: Image, factor: ArrayLike) -> Image:
 
 
 def jitter(strength: float = 0.4) -> Augment:
-    """Scale brightness, contrast and saturation, each by a factor within 1 ± `strength`."""
+    """Vary brightness, contrast and saturation, so that the network ignores the lighting.
+
+    Args:
+        strength: Each is scaled by a factor within 1 ± this.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         factors = jax.random.uniform(key, (3,), minval=1 - strength, maxval=1 + strength)
@@ -90,7 +97,14 @@ def jitter(strength: float = 0.4) -> Augment:
 
 
 def hue(turns: float = 0.1) -> Augment:
-    """Turn the hue either way, by up to this share of the colour wheel."""
+    """Shift colours around the colour wheel, so that the network relies less on them.
+
+    Args:
+        turns: The most that they move either way, as a share of the wheel.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         return turn_hue(image, jax.random.uniform(key, minval=-turns, maxval=turns))
@@ -99,7 +113,14 @@ def hue(turns: float = 0.1) -> Augment:
 
 
 def grey(probability: float = 0.2) -> Augment:
-    """Drain the colour from this share of the images."""
+    """Drain the colour from some images, so that views cannot be matched by colour alone.
+
+    Args:
+        probability: The share of the images.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         return jnp.where(jax.random.bernoulli(key, probability), _luma(image), image)
@@ -108,7 +129,14 @@ def grey(probability: float = 0.2) -> Augment:
 
 
 def drop_pixels(probability: float = 0.5) -> Augment:
-    """Set pixels to black at random."""
+    """Set pixels to black at random, as UMTRA does on Omniglot.
+
+    Args:
+        probability: Each pixel's chance.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         return jnp.where(jax.random.bernoulli(key, probability, (*image.shape[:2], 1)), 0.0, image)

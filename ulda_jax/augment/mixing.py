@@ -19,9 +19,17 @@ def _draw(key: Array, images: Array, alpha: float) -> tuple[Array, Array]:
 
 
 def tim_add(alpha: float = 0.6, *, release: bool = False) -> Mix:
-    """`λ·x + (1 − λ)·partner`, with λ in 0.5..1.
+    """The paper's TIM_add: blend each image with another of its set, to make the task harder.
 
-    The authors' `release` takes one λ and one permutation of partners for a whole step.
+    The result is `λ·x + (1 − λ)·partner`, with λ in 0.5..1.
+
+    Args:
+        alpha: λ is `max(b, 1 − b)`, where `b ~ Beta(alpha, alpha)`.
+        release: Whether to take one λ and one permutation of partners for a whole step, as the
+            authors' release does.
+
+    Returns:
+        A `Mix`: `(key, images[N,H,W,C]) -> images`, on a set that is scaled to ±1.
     """
     if release:
         return _blend_with_permutation(alpha, lambda b: jnp.maximum(b, 1 - b))
@@ -34,10 +42,17 @@ def tim_add(alpha: float = 0.6, *, release: bool = False) -> Mix:
 
 
 def tim_sub(alpha: float = 0.8, *, release: bool = False) -> Mix:
-    """`λ·x − (1.5 − λ)·partner`, with λ in 1..1.5.
+    """The paper's TIM_sub: subtract from each image some of another of its set.
 
-    The authors' `release` is `λ·x + (1 − λ)·partner` with λ in 0.5..1.5, which subtracts only half
-    of the time, by one λ and one permutation for a whole step.
+    The result is `λ·x − (1.5 − λ)·partner`, with λ in 1..1.5.
+
+    Args:
+        alpha: λ is `0.5 + max(b, 1 − b)`, where `b ~ Beta(alpha, alpha)`.
+        release: Whether to follow the authors' release: `λ·x + (1 − λ)·partner` with λ in 0.5..1.5,
+            which subtracts only half of the time, by one λ and one permutation for a whole step.
+
+    Returns:
+        A `Mix`: `(key, images[N,H,W,C]) -> images`, on a set that is scaled to ±1.
     """
     if release:
         return _blend_with_permutation(alpha, lambda b: 0.5 + b)

@@ -16,7 +16,14 @@ _BRIGHTEST_VIEW = 4.0  # each mix can double the range of ±1
 
 
 def chain(*augments: Augment) -> Augment:
-    """Apply the augmentations in order, each with a key of its own."""
+    """Join augmentations into one, which applies them in order, each with a key of its own.
+
+    Args:
+        *augments: Operators on one image. A `Mix` is refused.
+
+    Returns:
+        `(key, image) -> image`.
+    """
     if any(isinstance(step, Mix) for step in augments):
         raise UldaError("A Mix acts on a whole set of images. List it in views, not in a chain.")
 
@@ -29,7 +36,14 @@ def chain(*augments: Augment) -> Augment:
 
 
 def traditional(padding: int = 8) -> Augment:
-    """The paper's TA: `crop`, then `jitter`. Its padding is 8 at 84 pixels."""
+    """The paper's traditional augmentation (TA): `crop`, then `jitter`.
+
+    Args:
+        padding: In pixels. The paper's is 8, for images of 84.
+
+    Returns:
+        `(key, image) -> image`.
+    """
     return chain(crop(padding), jitter())
 
 

@@ -77,9 +77,14 @@ POLICY: tuple[tuple[_Step, _Step], ...] = (
 
 
 def autoaugment(*, release: bool = False) -> Augment:
-    """The paper's AA: one of the ImageNet policy's 25 sub-policies, drawn at random.
+    """The paper's AA: one of the 25 sub-policies of AutoAugment for ImageNet, drawn at random.
 
-    ULDA's `release` lacks the last sub-policy, and only rotates anticlockwise.
+    Args:
+        release: Whether to follow ULDA's release, which lacks the last sub-policy and only rotates
+            anticlockwise.
+
+    Returns:
+        `(key, image) -> image`.
     """
     policy, operations = POLICY, OPERATIONS
     if release:

@@ -69,12 +69,22 @@ def turn() -> Augment:
 
     Listed in `episodes.views`, it gives four views of an image one angle each, and the episode
     records the angles for the rotation loss. Inside a `chain` it records nothing.
+
+    Returns:
+        `(key, image) -> image`.
     """
     return Turn()
 
 
 def crop(padding: int) -> Augment:
-    """Pad with black, then crop back to size at random."""
+    """Shift an image at random, by padding it with black and cropping it back to size.
+
+    Args:
+        padding: The greatest shift, in pixels.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         top, left = jax.random.randint(key, (2,), 0, 2 * padding + 1)
@@ -84,7 +94,11 @@ def crop(padding: int) -> Augment:
 
 
 def flip() -> Augment:
-    """Mirror half of the images, left to right."""
+    """Mirror half of the images, left to right.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         return jnp.where(jax.random.bernoulli(key), image[:, ::-1], image)
@@ -106,9 +120,17 @@ def vertical_flip() -> Augment:
 
 
 def resized_crop(min_area: float = 0.3, max_area: float = 1.0, size: int = 0) -> Augment:
-    """Take a random part, of `min_area` to `max_area` of the image and an aspect of 3:4 to 4:3.
+    """Take a random part of an image and stretch it, so that views share content and not layout.
 
-    It is stretched to a square of `size`, or else to the image's own shape.
+    Its aspect is from 3:4 to 4:3.
+
+    Args:
+        min_area: The least share of the image that is taken.
+        max_area: The greatest.
+        size: The side of the square that it is stretched to. 0 keeps the image's own shape.
+
+    Returns:
+        `(key, image) -> image`.
     """
 
     def augment(key: Array, image: Image) -> Array:
@@ -131,9 +153,17 @@ def warp(
     shift: float = 0.1,
     elastic: float = 0.05,
 ) -> Augment:
-    """An affine map and a smooth wobble, as between two hands drawing one shape on black.
+    """Distort a drawing on black as another hand would: by an affine map and a smooth wobble.
 
-    `shift` and `elastic` are shares of the image's side.
+    Args:
+        degrees: The greatest turn.
+        stretch: The greatest logarithm of the factor on each axis.
+        shear: The greatest shear.
+        shift: The greatest shift, as a share of the image's side.
+        elastic: The wobble's standard deviation, as a share of the side.
+
+    Returns:
+        `(key, image) -> image`.
     """
 
     def augment(key: Array, image: Image) -> Image:
@@ -155,7 +185,11 @@ def warp(
 
 
 def stroke() -> Augment:
-    """Make white strokes on black up to a pixel thicker or thinner on each side."""
+    """Make white strokes on black up to a pixel thicker or thinner on each side.
+
+    Returns:
+        `(key, image) -> image`.
+    """
 
     def augment(key: Array, image: Image) -> Image:
         amount = jax.random.uniform(key, minval=-0.8, maxval=1.0)

@@ -31,11 +31,16 @@ def _new(variables: Tree, steps: int) -> Tree:
 
 @functools.cache
 def adaptable(backbone: Any) -> Any:
-    """The subclass of a `Backbone` class that can learn how it is to be fine-tuned.
+    """Let a backbone learn how it is to be fine-tuned, for `objectives.maml_plus`.
 
-    For each of its field `steps`, it has a rate for each layer, and its own scales and biases for
-    batch norm. `objectives.maml_plus` trains them, and `heads.finetune` uses them. Later steps
-    repeat the last. Its features are those of the plain network.
+    For each step it gets a rate for each layer, and its own scales and biases for batch norm, which
+    `heads.finetune` uses. Later steps repeat the last.
+
+    Args:
+        backbone: A `Backbone` class.
+
+    Returns:
+        A subclass with the field `steps`. Its features are those of the plain network.
 
     >>> import jax, jax.numpy as jnp
     >>> from ulda_jax import backbones

@@ -13,10 +13,16 @@ if TYPE_CHECKING:
 
 
 def from_nnx(module: "nnx.Module") -> nn.Module:
-    """A Linen module that runs `module(images)`, starting from the weights that it has now.
+    """Use a Flax NNX module as a backbone.
 
-    `module` itself never changes. Its copy is put in `train()` or `eval()` mode, and gets new keys
-    for its dropout at each step.
+    The module itself never changes. Its copy is put in `train()` or `eval()` mode, and gets new
+    keys for its dropout at each step.
+
+    Args:
+        module: Is called as `module(images)`.
+
+    Returns:
+        A Linen module that starts from the weights that `module` has now.
     """
     from flax import nnx  # slow to import
 

@@ -37,7 +37,9 @@ class _Plain(Backbone):
 
 
 class PlainEncoder(_Plain):
-    """Halves the image three times. Gives 256 features at 28 or 32 pixels, and 1,936 at 84.
+    """ACAI's encoder, which has no normalisation and halves the image three times.
+
+    It gives 256 features at 28 or 32 pixels, and 1,936 at 84.
 
     Attributes:
         width: The channels at full size. They double with each halving.

@@ -12,10 +12,19 @@ from ulda_jax.geometry.clustering import nearest_neighbours
 
 
 def neighbours(sampler: Sampler, pool_size: int, count: int, examples: int = 5) -> StatefulSampler:
-    """A class's first example is `sampler`'s image, and the rest that or its `count` nearest.
+    """Take an image's nearest neighbours as further examples of its class.
 
-    The state is `table[pool_size, 1 + count]`: each image, then its neighbours. Until the first
-    refresh, an image has only itself.
+    A class's first example is `sampler`'s image, and each other is that image or a neighbour.
+
+    Args:
+        sampler: Draws the images.
+        pool_size: How many images there are.
+        count: How many neighbours each has.
+        examples: Images a class: shots + queries.
+
+    Returns:
+        A `StatefulSampler` whose state is `table[pool_size, 1 + count]`: each image, then its
+        neighbours. Until the first refresh, an image has only itself.
     """
     if count >= pool_size:
         raise UldaError(f"Cannot find {count} neighbours among {pool_size} images.")

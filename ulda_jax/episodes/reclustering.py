@@ -43,10 +43,19 @@ def whitened(features: np.ndarray, dimensions: int) -> np.ndarray:
 def reclustered(
     pool_size: int, ways: int = 5, examples: int = 5, clusters: int = 500, dimensions: int = 256
 ) -> StatefulSampler:
-    """Before every epoch, k-means groups the pool anew, in `dimensions` whitened components.
+    """DeepCluster's sampler: before every epoch, k-means groups the pool into new classes.
 
-    An episode has `ways` different clusters, large and small alike, and draws `examples` images of
-    each with replacement. A class's source is `clusterings so far × clusters + its cluster`.
+    An episode draws different clusters, large and small alike, and their images with replacement.
+
+    Args:
+        pool_size: How many images there are.
+        ways: Classes an episode.
+        examples: Images a class: shots + queries.
+        clusters: k of k-means.
+        dimensions: How many whitened principal components it works in.
+
+    Returns:
+        A `StatefulSampler`. A class's source is `clusterings so far × clusters + its cluster`.
     """
     if not ways <= clusters <= pool_size:
         raise UldaError(

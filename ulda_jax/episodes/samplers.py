@@ -30,7 +30,15 @@ def distinct(key: Array, count: int, population: ArrayLike) -> Array:
 
 
 def pretext(pool_size: int, ways: int = 5) -> Sampler:
-    """`key -> indices[ways, 1]`: each of `ways` different images is a class of its own."""
+    """Draw episodes without labels: each of a few different images is a class of its own.
+
+    Args:
+        pool_size: How many images there are.
+        ways: Classes an episode.
+
+    Returns:
+        `key -> indices[ways, 1]`.
+    """
     if pool_size < ways:
         raise UldaError(f"An episode needs {ways} different images, but there are {pool_size}.")
     return lambda key: distinct(key, ways, pool_size)[:, None]
@@ -53,9 +61,15 @@ class GroupSampler:
 
 
 def labelled(labels: Labels, ways: int = 5, examples: int = 5) -> Sampler:
-    """`key -> indices[ways, examples]`: different images of each of `ways` different classes.
+    """Draw ordinary few-shot episodes: different images of each of a few different classes.
 
-    `labels` has any hashable value for each image. `examples` is shots + queries.
+    Args:
+        labels: Any hashable value for each image.
+        ways: Classes an episode.
+        examples: Images a class: shots + queries.
+
+    Returns:
+        `key -> indices[ways, examples]`.
     """
     classes, indices = number_classes(labels)
     check_episodes_fit(indices, classes, ways, examples)
@@ -65,9 +79,16 @@ def labelled(labels: Labels, ways: int = 5, examples: int = 5) -> Sampler:
 def clustered(
     partitions: Int[np.ndarray | Array, "partitions images"], ways: int = 5, examples: int = 5
 ) -> Sampler:
-    """As `labelled`, with the clusters of one row of `partitions`, drawn anew, as the classes.
+    """Draw episodes whose classes are clusters, as CACTUs does.
 
-    Clusters with fewer than `examples` images are passed over, as are images in cluster -1.
+    Args:
+        partitions: Each row gives every image's cluster, and each episode draws one row. Clusters
+            with fewer than `examples` images are passed over, as are images in cluster -1.
+        ways: Classes an episode.
+        examples: Images a class: shots + queries.
+
+    Returns:
+        `key -> indices[ways, examples]`.
     """
     partitions = np.atleast_2d(partitions) + 1
     members = np.argsort(partitions, axis=1, kind="stable").astype(np.int32)

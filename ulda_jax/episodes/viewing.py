@@ -106,11 +106,21 @@ def views(
     *,
     size: int = 0,
 ) -> EpisodeViews:
-    """`(key, images[ways, 1 or shots + queries, H, W, C]) -> Episode`, from grey levels.
+    """Say how an episode's support and query are made from the images that a sampler drew.
 
-    Each class gets `shots` support views and `queries` query views. A set's operators on one image
-    run in order. Then come resizing to `size` if it is given, `turn`, scaling to ±1, and the mixes.
-    Mixes with `release=True` draw from a third argument: a key that a step's episodes share.
+    A set's operators on one image run in order. Then come resizing, `turn`, scaling to ±1, and the
+    mixes.
+
+    Args:
+        support: Its operators, from `augment` or your own.
+        query: Those of the query.
+        shots: Support views a class.
+        queries: Query views a class.
+        size: The side of the views, if not that of the images.
+
+    Returns:
+        `(key, images[ways, 1 or shots + queries, H, W, C]) -> Episode`, from grey levels. Mixes
+        with `release=True` draw from a third argument: a key that a step's episodes share.
     """
     if min(shots, queries) < 1:
         raise UldaError(f"Views need 1 or more shots and queries, not {shots} and {queries}.")

@@ -8,10 +8,16 @@ from ulda_jax.geometry.spaces import Space
 
 
 def riemannian(space: Space, inner: optax.GradientTransformation) -> optax.GradientTransformation:
-    """Give `inner` the Riemannian gradient, and take its step along a geodesic.
+    """Optimise points of a curved space, with any optax transformation.
 
-    Every leaf of the parameters holds points of `space`. `optax.apply_updates` works as usual.
     With `optax.sgd(rate)` this is Riemannian gradient descent. Momentum is not transported.
+
+    Args:
+        space: Every leaf of the parameters holds points of it.
+        inner: Is given the Riemannian gradient. Its step is taken along a geodesic.
+
+    Returns:
+        A transformation whose updates `optax.apply_updates` takes as usual.
     """
 
     def update(gradients: Tree, state: Tree, params: Tree = None) -> tuple[Tree, Tree]:

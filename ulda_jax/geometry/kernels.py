@@ -35,9 +35,27 @@ class KernelMean(NamedTuple):
 
 
 def kernel_mean(points: Array, weights: Array, width: ArrayLike) -> KernelMean:
+    """Represent a set of points by one function, which keeps its shape as a mean does not.
+
+    Args:
+        points: `[N,D]`.
+        weights: `[N]`. They need not sum to one.
+        width: Of the kernel, `exp(-‖a - b‖² / width)`.
+
+    Returns:
+        The function `x -> Σ weights·k(points, x)`, with weights that sum to one.
+    """
     return KernelMean(points, weights / jnp.maximum(weights.sum(), TINY), width)
 
 
 def squared_mmd(a: KernelMean, b: KernelMean) -> Array:
-    """The squared distance between two kernel means of the same width."""
+    """Measure how far apart two sets of points are, by their maximum mean discrepancy.
+
+    Args:
+        a: One set's `kernel_mean`.
+        b: The other's, of the same width.
+
+    Returns:
+        The squared distance between them.
+    """
     return jnp.maximum(a.inner(a) - 2 * a.inner(b) + b.inner(b), 0.0)

@@ -13,13 +13,31 @@ def _shares(weights: Array) -> Array:
 
 
 def euclidean_mean(points: Array, weights: Array) -> Array:
+    """Find the centre of some points in flat space.
+
+    Args:
+        points: `[N,D]`.
+        weights: `[N]`. They need not sum to one.
+
+    Returns:
+        Their weighted mean, `[D]`.
+    """
     return matmul(_shares(weights), points)
 
 
 def frechet_mean(space: Space, points: Array, weights: Array, steps: int = 20) -> Array:
-    """The point of least weighted squared distance, by Riemannian gradient descent.
+    """Find the centre of some points in any space, by Riemannian gradient descent.
 
     In the Poincaré ball this is the Poincaré centroid.
+
+    Args:
+        space: Where the points lie.
+        points: `[N,D]`.
+        weights: `[N]`. They need not sum to one.
+        steps: Of descent.
+
+    Returns:
+        The point of least weighted squared distance.
     """
 
     def descend(mean: Array, _: None) -> tuple[Array, None]:
@@ -33,7 +51,16 @@ def frechet_mean(space: Space, points: Array, weights: Array, steps: int = 20) -
 
 
 def lorentzian_centroid(points: Array, weights: Array, curvature: float = 1.0) -> Array:
-    """The point of least weighted squared Lorentzian distance, in closed form."""
+    """Find the centre of some points on the hyperboloid, in closed form.
+
+    Args:
+        points: `[N,D]`.
+        weights: `[N]`. They need not sum to one.
+        curvature: Minus the space's curvature.
+
+    Returns:
+        The point of least weighted squared Lorentzian distance.
+    """
     total = euclidean_mean(points, weights)
     # At least 1 in exact arithmetic; far from the origin, rounding can take it below.
     modulus = jnp.sqrt(jnp.maximum(-curvature * minkowski(total, total), 1.0))
@@ -41,9 +68,15 @@ def lorentzian_centroid(points: Array, weights: Array, curvature: float = 1.0) -
 
 
 def lorentzian_focal_point(points: Array, weights: Array, curvature: float = 1.0) -> Array:
-    """The centroid again, with each point also weighted by its squared distance from the first.
+    """Find a centre on the hyperboloid that leans towards the long side of a skewed cloud.
 
-    It leans towards the long side of a skewed cloud.
+    Args:
+        points: `[N,D]`.
+        weights: `[N]`. They need not sum to one.
+        curvature: Minus the space's curvature.
+
+    Returns:
+        The centroid again, with each point also weighted by its squared distance from the first.
     """
     spread = squared_lorentzian_distance(points, lorentzian_centroid(points, weights, curvature))
     return lorentzian_centroid(points, _shares(weights) * (spread + 1e-8), curvature)

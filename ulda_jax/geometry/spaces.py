@@ -18,12 +18,23 @@ _LONGEST = 15.0  # radii of curvature; a longer step would cross all that is wit
 
 
 class Space(NamedTuple):
+    """A geometry, as the functions that means and optimisers need of it.
+
+    Attributes:
+        curvature: Minus its curvature.
+        distance: `(point, point) -> length` of the geodesic.
+        exp: `(point, tangent vector) -> point`.
+        log: `(point, other point) -> tangent vector`.
+        gradient: `(point, Euclidean gradient) -> Riemannian gradient`.
+        lift: `v -> the point` at distance ‖v‖ from the origin, along v.
+    """
+
     curvature: float
     distance: Callable[[Array, Array], Array]
-    exp: Callable[[Array, Array], Array]  # (point, tangent vector) -> point
-    log: Callable[[Array, Array], Array]  # (point, other point) -> tangent vector
-    gradient: Callable[[Array, Array], Array]  # (point, Euclidean gradient) -> Riemannian gradient
-    lift: Callable[[Array], Array]  # v -> the point at distance ‖v‖ from the origin, along v
+    exp: Callable[[Array, Array], Array]
+    log: Callable[[Array, Array], Array]
+    gradient: Callable[[Array, Array], Array]
+    lift: Callable[[Array], Array]
 
 
 def _length(squared: Array) -> Array:
@@ -38,6 +49,11 @@ def _root(curvature: float) -> float:
 
 
 def euclidean() -> Space:
+    """Flat space, for code that is written for any `Space`.
+
+    Returns:
+        The space.
+    """
     return Space(
         curvature=0.0,
         distance=lambda x, y: safe_sqrt(dot(x - y, x - y))[..., 0],
@@ -49,7 +65,14 @@ def euclidean() -> Space:
 
 
 def poincare(curvature: float = 1.0) -> Space:
-    """The ball of radius 1/√curvature. Points at or past its rim count as just inside."""
+    """Hyperbolic space as a ball, in which hierarchies fit with little distortion.
+
+    Args:
+        curvature: Minus the space's curvature.
+
+    Returns:
+        The ball of radius 1/√curvature. Points at or past its rim count as just inside.
+    """
     c, root = curvature, _root(curvature)
 
     def inside(x: Array) -> Array:
@@ -103,9 +126,15 @@ def on_hyperboloid(spatial: Array, curvature: float) -> Array:
 
 
 def lorentz(curvature: float = 1.0) -> Space:
-    """The sheet where `minkowski(x, x) = -1 / curvature`. Points have one more coordinate.
+    """Hyperbolic space as a hyperboloid, whose points have one more coordinate: time, the first.
 
     `exp` and `log` draw in points further than about 7 radii of curvature from the origin.
+
+    Args:
+        curvature: Minus the space's curvature.
+
+    Returns:
+        The sheet where the Lorentzian product of a point with itself is `-1 / curvature`.
     """
     c, root = curvature, _root(curvature)
 
@@ -146,8 +175,26 @@ def lorentz(curvature: float = 1.0) -> Space:
 
 
 def lorentz_to_poincare(x: Array, curvature: float = 1.0) -> Array:
+    """Carry points from the hyperboloid to the ball, keeping their distances.
+
+    Args:
+        x: Points along the last axis.
+        curvature: Minus the space's curvature.
+
+    Returns:
+        The points, with one coordinate fewer.
+    """
     return x[..., 1:] / (1 + _root(curvature) * x[..., :1])
 
 
 def poincare_to_lorentz(x: Array, curvature: float = 1.0) -> Array:
+    """Carry points from the ball to the hyperboloid, keeping their distances.
+
+    Args:
+        x: Points along the last axis.
+        curvature: Minus the space's curvature.
+
+    Returns:
+        The points, with one coordinate more.
+    """
     return on_hyperboloid(2 * x / jnp.maximum(1 - curvature * dot(x, x), _EDGE), curvature)

@@ -26,6 +26,18 @@ def stein_direction(score: Score, particles: Array, width: ArrayLike) -> Array:
 def svgd(
     score: Score, particles: Array, optimizer: optax.GradientTransformation, steps: int
 ) -> Array:
+    """Move particles until they stand for a density, by Stein variational gradient descent.
+
+    Args:
+        score: The gradient of the log density, at each row. The density need not be normalised.
+        particles: `[N,D]`, where they start.
+        optimizer: Takes the steps.
+        steps: How many.
+
+    Returns:
+        The particles.
+    """
+
     def move(state: Tree, _: None) -> tuple[Tree, None]:
         particles, moments = state
         count = len(particles)
@@ -38,7 +50,16 @@ def svgd(
 
 
 def squared_stein_discrepancy(score: Score, particles: Array, width: ArrayLike) -> Array:
-    """How far the particles are from the density, which need not be normalised. A V-statistic."""
+    """Measure how far some particles are from standing for a density.
+
+    Args:
+        score: The gradient of the log density, at each row. The density need not be normalised.
+        particles: `[N,D]`.
+        width: Of the kernel, `exp(-‖a - b‖² / width)`.
+
+    Returns:
+        The squared kernel Stein discrepancy, as a V-statistic.
+    """
     scores, gaps = score(particles), squared_distances(particles, particles)
     crossed = dot(scores, particles) - matmul(scores, particles.T)  # s_i · (x_i - x_j)
     terms = (
@@ -60,7 +81,17 @@ def density_score(points: Array, width: ArrayLike) -> Score:
 
 
 def summarise(key: Array, points: Array, count: int, steps: int = 100) -> Array:
-    """`count` particles that stand for a class or a pool."""
+    """Find a few particles that stand for a class or a pool.
+
+    Args:
+        key: Decides where they start.
+        points: `[N,D]`.
+        count: How many particles.
+        steps: Of `svgd`.
+
+    Returns:
+        `particles[count, D]`.
+    """
     variance = jax.lax.stop_gradient(points.var(axis=0)) + TINY
     start = jax.random.choice(key, points, (count,), replace=False)
     rate = optax.cosine_decay_schedule(0.1, steps)

@@ -15,7 +15,13 @@ _FAR = 1e30
 
 
 def knn() -> Head:
-    """A vote among the k nearest, with k the smallest class's size. The nearest breaks ties."""
+    """Classify by a vote among the nearest support images.
+
+    There are as many voters as the smallest class has images, and the nearest breaks ties.
+
+    Returns:
+        An inductive `Head`.
+    """
 
     def score(fitted: Tree, features: Query) -> Logits:
         support, targets = fitted
@@ -44,7 +50,15 @@ def _mean_cross_entropy(logits: Array, targets: Array) -> Array:
 
 
 def linear(cost: float = 10.0, steps: int = 150) -> Head:
-    """Logistic regression on unit features, with no intercept. `cost` is scikit-learn's C."""
+    """Classify by logistic regression on unit features, with no intercept.
+
+    Args:
+        cost: scikit-learn's C: the inverse of the penalty on the weights.
+        steps: Of gradient descent.
+
+    Returns:
+        An inductive `Head`.
+    """
 
     def fit(features: Support, targets: Targets) -> Tree:
         def loss(weights: Array, _: Array) -> Array:
@@ -57,7 +71,16 @@ def linear(cost: float = 10.0, steps: int = 150) -> Head:
 
 
 def mlp(width: int = 128, dropout: float = 0.3, steps: int = 100) -> Head:
-    """One tanh hidden layer with dropout, on unit features."""
+    """Classify by a network with one tanh hidden layer, on unit features.
+
+    Args:
+        width: Of the hidden layer.
+        dropout: The share of it that is dropped in each step.
+        steps: Of gradient descent.
+
+    Returns:
+        An inductive `Head`.
+    """
 
     def hidden(weights: Tree, features: Array) -> Array:
         return jnp.tanh(matmul(unit(features), weights[0]))
@@ -77,7 +100,16 @@ def mlp(width: int = 128, dropout: float = 0.3, steps: int = 100) -> Head:
 
 
 def cluster_matching(centres: np.ndarray) -> Head:
-    """The support votes on the label of each cluster. A query takes the nearest labelled one's."""
+    """Classify through clusters of the unlabelled images, on whose labels the support votes.
+
+    A query takes the label of the nearest cluster that has one.
+
+    Args:
+        centres: `[clusters, features]`, as k-means gives them.
+
+    Returns:
+        An inductive `Head`.
+    """
 
     def fit(features: Support, targets: Targets) -> Tree:
         cluster = squared_distances(features, jnp.asarray(centres)).argmin(axis=1)

@@ -32,7 +32,16 @@ def _without_padding(features: Support, targets: Targets) -> Support:
 
 
 def ridge(penalty: float = 50.0) -> Head:
-    """Ridge regression onto the one-hot targets, with no intercept. Classes weigh the same."""
+    """MetaOptNet's ridge regression onto the one-hot targets.
+
+    It has no intercept, and every class weighs the same.
+
+    Args:
+        penalty: On the squared weights.
+
+    Returns:
+        An inductive `Head`.
+    """
 
     def fit(features: Support, targets: Targets) -> Weights:
         features = _without_padding(features, targets)
@@ -75,13 +84,20 @@ def _admm_iteration(gram: Array, targets: Array, cost: float) -> Callable[[_Iter
 
 
 def svm(cost: float = 0.1, iterations: int = 60) -> Head:
-    """The Crammer–Singer multi-class SVM, with no intercept.
+    """MetaOptNet's classifier: the Crammer–Singer multi-class SVM, with no intercept.
 
     The dual minimises `tr(AᵀKA) / 2 − ⟨A, Y⟩` over `A ≤ cost·Y` with rows that sum to zero. ADMM
     solves it with one support×support inverse, where a general QP solver factors a matrix `ways`
     times as wide at every iteration. Features with a large common part can take thousands, so it
-    runs until the logits settle. Gradients run through `iterations` more, so they exist even when
-    duplicate features leave the dual solution ambiguous.
+    runs until the logits settle.
+
+    Args:
+        cost: The SVM's C.
+        iterations: How many more are then run, for gradients to pass through. So they exist even
+            when duplicate features leave the dual solution ambiguous.
+
+    Returns:
+        An inductive `Head`.
     """
 
     def fit(features: Support, targets: Targets) -> Weights:

@@ -20,7 +20,14 @@ def _lift(space: spaces.Space, features: Array) -> Array:
 
 
 def poincare(curvature: float = 1.0) -> Head:
-    """Minus the squared geodesic distance to the class's Poincaré centroid."""
+    """Classify by the nearest class centroid in the Poincaré ball, which suits hierarchies.
+
+    Args:
+        curvature: Minus the space's curvature. Near 0 this head becomes `prototypes`.
+
+    Returns:
+        A `Head` whose logits are minus the squared geodesic distances.
+    """
     ball = spaces.poincare(curvature)
 
     def fit(features: Support, targets: Targets) -> Tree:
@@ -34,7 +41,14 @@ def poincare(curvature: float = 1.0) -> Head:
 
 
 def lorentz(curvature: float = 1.0) -> Head:
-    """Minus the squared Lorentzian distance to the class's Lorentzian centroid."""
+    """Classify by the nearest Lorentzian centroid, which unlike `poincare` has a closed form.
+
+    Args:
+        curvature: Minus the space's curvature. Near 0 this head becomes `prototypes`.
+
+    Returns:
+        A `Head` whose logits are minus the squared Lorentzian distances.
+    """
     sheet = spaces.lorentz(curvature)
 
     def fit(features: Support, targets: Targets) -> Tree:
@@ -50,9 +64,12 @@ def lorentz(curvature: float = 1.0) -> Head:
 
 
 def kernel() -> Head:
-    """Minus the squared MMD between the query and the class's kernel mean.
+    """Classify by the nearest kernel mean, which keeps the shape of a class.
 
     The kernel's width is the mean squared distance within the support.
+
+    Returns:
+        A `Head` whose logits are minus the squared MMD between the query and each class.
     """
 
     def fit(features: Support, targets: Targets) -> Tree:

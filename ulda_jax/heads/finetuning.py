@@ -71,12 +71,21 @@ def classify(backbone: nn.Module, fitted: Tree, images: Array) -> Array:
 
 
 def finetune(backbone: nn.Module, variables: Tree, steps: int = 10, rate: float = 0.1) -> Head:
-    """Gradient descent on the whole backbone, and on a linear classifier that starts at zero.
+    """Classify by fine-tuning the whole backbone on the support, as MAML does.
 
-    This head takes images, uint8 or scaled to ±1, in place of features. Starting at zero lets one
-    network serve any number of ways. Queries take the support's batch statistics, so none depends
-    on the others, but padding counts in those statistics. It is differentiable to second order.
-    A backbone made by `backbones.adaptable` adds what it has learned to `rate`, layer by layer.
+    A linear classifier starts at zero, which lets one network serve any number of ways. Queries
+    take the support's batch statistics, so none depends on the others, but padding counts in those
+    statistics. It is differentiable to second order.
+
+    Args:
+        backbone: The network. One made by `backbones.adaptable` adds what it has learned to `rate`,
+            layer by layer.
+        variables: Where it starts from.
+        steps: Of gradient descent.
+        rate: Their learning rate.
+
+    Returns:
+        A `Head` that takes images, uint8 or scaled to ±1, in place of features.
     """
     backbone = on_axis(backbone, None)  # an episode keeps its statistics to itself
 

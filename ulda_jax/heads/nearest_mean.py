@@ -19,7 +19,11 @@ def class_means(features: Support, targets: Targets) -> Prototypes:
 
 
 def prototypes() -> Head:
-    """ProtoNets: minus the squared distance to the class mean, over the number of features."""
+    """ProtoNets: classify by the nearest class mean.
+
+    Returns:
+        A `Head` whose logits are minus the squared distances, over the number of features.
+    """
 
     def score(means: Prototypes, features: Query) -> Logits:
         return -squared_distances(features, means) / features.shape[1]
@@ -28,7 +32,11 @@ def prototypes() -> Head:
 
 
 def cosine() -> Head:
-    """The cosine between a query and the mean direction of a class."""
+    """Classify by the nearest class direction, whatever the lengths of the features.
+
+    Returns:
+        A `Head` whose logits are the cosines with the mean direction of each class.
+    """
 
     def fit(features: Support, targets: Targets) -> Prototypes:
         return unit(class_means(unit(features), targets))
@@ -40,7 +48,11 @@ def cosine() -> Head:
 
 
 def normalised() -> Head:
-    """The cosine with the class mean, times the query's length, which acts as its confidence."""
+    """Classify by direction, and let a query's length say how sure it is.
+
+    Returns:
+        A `Head` whose logits are the cosines with the class means, times the query's length.
+    """
 
     def fit(features: Support, targets: Targets) -> Prototypes:
         return unit(class_means(features, targets))

@@ -20,9 +20,16 @@ from ulda_jax.objectives.common import axis_of, classification, embedded_views, 
 def many_way(head: AnyHead, *, initial_scale: float = 10.0) -> Objective:
     """Merge the step's episodes, from all devices, into one with every image as a class.
 
-    The batch is embedded once. Each view then takes a turn as the support for all the others.
-    Two episodes may have drawn the same image: give `Learner.step` the indices as `sources`, as
-    `train` does, and such twins are not set against each other.
+    The batch is embedded once. Each view then takes a turn as the support for all the others. An
+    image that two episodes drew is not set against itself. If classes are more than images, give
+    `Learner.step` what they are as `sources`.
+
+    Args:
+        head: The classifier.
+        initial_scale: Where the learned scale of the logits starts.
+
+    Returns:
+        An objective, with the metrics `accuracy` and `scale`.
     """
 
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:

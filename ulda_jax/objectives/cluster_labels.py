@@ -11,11 +11,18 @@ from ulda_jax.objectives.common import classification
 
 
 def deepcluster(clusters: int = 500, gain: float = 20.0) -> StatefulObjective:
-    """A linear classifier tells every view's cluster. Support and query are treated alike.
+    """DeepCluster: a linear classifier learns to tell every view's cluster.
 
-    `embed.sources` must come from `episodes.reclustered`, with the same number of `clusters`. A new
-    clustering numbers its clusters anew, so the classifier then starts again from zero. It has
-    only an epoch in which to learn, so its weights are its parameters times `gain`.
+    Support and query are treated alike. `embed.sources` must come from `episodes.reclustered`. A
+    new clustering numbers its clusters anew, so the classifier then starts again from zero.
+
+    Args:
+        clusters: As many as the sampler's.
+        gain: The classifier's weights are its parameters times this, since it has only an epoch in
+            which to learn.
+
+    Returns:
+        An objective that keeps state, with the metric `accuracy`.
     """
 
     def init(key: Array, feature_size: int, variables: Tree) -> tuple[Tree, Tree]:

@@ -20,7 +20,7 @@ def acai(
     adversarial_weight: float = 0.5,
     real_share: float = 0.2,
 ) -> Objective:
-    """The backbone is an autoencoder's encoder, and a critic judges what mixed codes decode to.
+    """ACAI: train the backbone as an autoencoder's encoder, whose mixed codes fool a critic.
 
     The critic guesses the lesser weight in each mixture of two codes, and the autoencoder tries to
     make it guess zero. The loss is the sum of both players', and each player's gradient is of its
@@ -32,6 +32,9 @@ def acai(
         adversarial_weight: The paper's λ: what fooling the critic counts, beside reconstruction.
         real_share: The paper's γ: the critic is to say zero to this blend of an image into its
             reconstruction.
+
+    Returns:
+        An objective, with each term of the loss as a metric.
     """
     image_shape = (*image_shape,)
     decoder, critic = PlainDecoder(width=width, shape=image_shape), PlainEncoder(width=width)

@@ -25,11 +25,19 @@ def step_weights(steps: int, progress: ArrayLike) -> Array:
 
 
 def maml_plus(steps: int = 5, rate: float = 0.1, warm_up: int = 200) -> StatefulObjective:
-    """As `maml`, and it also learns each step's rates and batch norm in `backbones.adaptable`.
+    """MAML++: as `maml`, and it also learns each step's rates and batch norm.
 
-    For the first `warm_up` updates the gradient is of first order, and the loss is a weighted mean
-    of the query losses after every step, which shifts to the last. After them it is the last
-    step's, to second order. The state counts the updates.
+    It needs a backbone from `backbones.adaptable`, which keeps them.
+
+    Args:
+        steps: Of fine-tuning.
+        rate: Where their learned rates start.
+        warm_up: For this many updates the gradient is of first order, and the loss is a weighted
+            mean of the query losses after every step, which shifts to the last. After them it is
+            the last step's, to second order.
+
+    Returns:
+        An objective whose state counts the updates, with the metric `accuracy`.
     """
     if steps < 1 or warm_up < 0:
         raise UldaError(f"MAML++ needs steps ≥ 1 and warm_up ≥ 0, not {steps} and {warm_up}.")

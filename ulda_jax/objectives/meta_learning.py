@@ -10,7 +10,18 @@ from ulda_jax.objectives.common import classification
 
 
 def maml(steps: int = 5, rate: float = 0.1) -> Objective:
-    """The query loss after `heads.finetune` on the support, differentiated through those steps."""
+    """MAML: train the network to be a good start for `heads.finetune`.
+
+    The loss is that of the queries after fine-tuning on the support, differentiated through those
+    steps.
+
+    Args:
+        steps: Of fine-tuning.
+        rate: Their learning rate.
+
+    Returns:
+        An objective, with the metric `accuracy`.
+    """
 
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:
         head = finetune(embed.backbone, embed.variables, steps, rate)

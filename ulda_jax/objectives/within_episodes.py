@@ -17,11 +17,18 @@ def episodic(
     initial_scale: float = 1.0,
     pooled_channels: int = 0,
 ) -> Objective:
-    """Classify each episode's queries by its support, with a learned scale on the logits.
+    """ULDA's loss: classify each episode's queries by its support.
 
-    With a `rotation_weight`, the paper's γ, a linear classifier also tells how `augment.turn`
-    turned each query. With `pooled_channels`, the width of the backbone's last map, that classifier
-    is the larger one of the authors' release.
+    Args:
+        head: The classifier.
+        rotation_weight: The paper's γ. Above 0, a linear classifier also tells how `augment.turn`
+            turned each query.
+        initial_scale: Where the learned scale of the logits starts.
+        pooled_channels: The width of the backbone's last map, to make that classifier the larger
+            one of the authors' release.
+
+    Returns:
+        An objective, with the metrics `accuracy` and `scale`, and those of the rotations.
     """
     turns = rotation.pooled(pooled_channels) if pooled_channels else rotation.LINEAR
 

@@ -184,6 +184,13 @@ class Config:
         return self.episodes_per_step * self.ways * (self.shots + self.queries)
 
     def differences(self, other: "Config") -> list[str]:
-        """The names of the settings that keep this run from resuming `other`."""
+        """Find what keeps a run from resuming with these settings.
+
+        Args:
+            other: Those that it was started with.
+
+        Returns:
+            The names of the settings that differ and may not.
+        """
         fixed = [f.name for f in dataclasses.fields(self) if not f.metadata.get("free")]
         return [name for name in fixed if getattr(self, name) != getattr(other, name)]
