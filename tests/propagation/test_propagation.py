@@ -99,6 +99,7 @@ def test_it_falls_back_when_the_classes_cut_across_the_groups():
 
 def test_held_out_logits_are_those_of_a_fit_without_the_label(monkeypatch):
     monkeypatch.setattr("ulda_jax.propagation.auto._best_spread", lambda *_: 0.7)
+    monkeypatch.setattr("ulda_jax.propagation.auto._RARITY", 0.0)
     features, labels = blobs([80, 60, 40], noise=0.3)
     graph, known = neighbour_graph(features), np.array([0, 1, 2, 80, 81, 140])
     fit = fit_auto(graph, features[known], labels[known])
@@ -118,6 +119,19 @@ def test_a_rare_class_does_not_swallow_a_common_one():
         )
         > 0.97
     )
+
+
+def test_a_rare_class_is_less_inflated_and_still_found(monkeypatch):
+    features, labels = blobs([950, 50], noise=0.4)
+    graph, known = neighbour_graph(features), [*range(26), *range(950, 954)]
+    ours = fit_auto(graph, features[known], labels[known])
+    again = fit_auto(graph, features[known], labels[known], spread=ours.spread)
+    np.testing.assert_allclose(*(score(x.linear, features) for x in (ours, again)), atol=1e-6)
+    monkeypatch.setattr("ulda_jax.propagation.auto._RARITY", 0.0)
+    equal = fit_auto(graph, features[known], labels[known])
+    errors = [np.sum(score(x.linear, features).argmax(axis=1) != labels) for x in (ours, equal)]
+    assert errors[0] < 0.7 * errors[1]
+    assert recall(ours, features, labels) > recall(equal, features, labels) - 0.03
 
 
 def test_more_labels_for_the_common_class_do_not_cost_the_rare_ones():

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.propagation.graph import Graph
+from ulda_jax.propagation.graph import Graph, positions
 from ulda_jax.propagation.linear import TINY, Features, Linear, fit_linear, ridge, score
 from ulda_jax.propagation.spreading import NodeValues, class_shares, diffuse, sources
 
@@ -18,10 +18,13 @@ _DISTILLING_PENALTY = 0.002  # for each node
 _SPREADS = np.arange(11) / 10
 # Held-out labels understate the graph: a suggested label is often the only one in its group.
 _PRIOR_SPREAD, _PRIOR_STRENGTH = 0.9, 30.0
+# Of the log of a class's share, with two classes. Bayes' rule would weigh it several times as much,
+# and then hardly ever predict a class that is both rare and hard to see.
+_RARITY = 0.06
 
 
 class Fit(NamedTuple):
-    """`logits` are those of the labelled `rows`, each from a fit that did not see its label."""
+    """A classifier, and for the labelled `rows` the `logits` of fits that did not see them."""
 
     linear: Linear
     rows: Int[np.ndarray, " held_out"]
@@ -29,15 +32,23 @@ class Fit(NamedTuple):
     spread: float  # the weight that went to the graph: 0 is the linear head alone
 
 
-def fit_auto(graph: Graph | None, features: Features, labels: Labels) -> Fit:
-    """Blend a classifier distilled from `spread_labels` with `fit_linear` on the labels alone.
+def fit_auto(
+    graph: Graph | None, features: Features, labels: Labels, *, spread: float | None = None
+) -> Fit:
+    """Fit a classifier to a few labels, with the help of the unlabelled images.
 
-    The graph is presumed to help, until held-out labels show that it does not.
+    It blends a classifier distilled from `spread_labels` with `fit_linear` on the labels alone.
+    The graph is presumed to help, until held-out labels show that it does not. Both treat the
+    classes as equally common, so a class that is rare in the pool is then set back a little.
 
     Args:
         graph: Of the unlabelled pool. Without one, the result is the linear head.
         features: Of the labelled images, which need not be in the pool.
         labels: Their classes, numbered from 0 with none missing. One image a class is enough.
+        spread: The graph's weight, if it is known already. Then no label is held out.
+
+    Returns:
+        The fit, whose `linear` is for `score`.
 
     >>> from ulda_jax.propagation import neighbour_graph
     >>> pool = np.repeat(np.eye(2), 50, axis=0) + np.random.default_rng(0).normal(0, 0.02, (100, 2))
@@ -49,7 +60,7 @@ def fit_auto(graph: Graph | None, features: Features, labels: Labels) -> Fit:
     if len(features) != len(labels) or set(labels) != set(range(max(len(set(labels)), 2))):
         raise UldaError("Give each image a label, with 2 or more classes numbered from 0.")
     targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    folds = class_folds(labels)
+    folds = class_folds(labels) if spread is None else []
     rows = np.concatenate([np.zeros(0, int), *folds])
 
     def held_out(fits: list[Linear]) -> HeldOut:
@@ -72,13 +83,24 @@ def fit_auto(graph: Graph | None, features: Features, labels: Labels) -> Fit:
         rest[:, classes] -= diffuse(graph, entries[:, fold] @ targets[fold][:, classes])
         without.append(graph.lift(distil(graph, rest.clip(0))))
     graph_logits = held_out(without)
-    spread = _best_spread(graph_logits, alone_logits, targets[rows])
+    weight = _best_spread(graph_logits, alone_logits, targets[rows]) if spread is None else spread
 
     def blend(with_graph: np.ndarray, without_graph: np.ndarray) -> np.ndarray:
-        return spread * with_graph + (1 - spread) * without_graph
+        return weight * with_graph + (1 - weight) * without_graph
 
-    linear = Linear(*map(blend, graph.lift(distil(graph, mass)), alone))
-    return Fit(linear, rows, blend(graph_logits, alone_logits), spread)
+    weights, bias = map(blend, graph.lift(distil(graph, mass)), alone)
+    rarity = _rarity(graph, features, labels)
+    logits = blend(graph_logits, alone_logits) + rarity
+    return Fit(Linear(weights, bias + rarity), rows, logits, weight)
+
+
+def _rarity(graph: Graph, features: Features, labels: Labels) -> Float[np.ndarray, " ways"]:
+    """What to add to each class's logit. Its shares of the labels and of the pool both err."""
+    places, counts = positions(graph, features), np.bincount(labels)
+    blocks = np.array_split(positions(graph), len(graph.rows) // 512 + 1)
+    nearest = np.concatenate([(block @ places.T).argmax(axis=1) for block in blocks])
+    logs = np.log(counts * (np.bincount(labels[nearest], minlength=len(counts)) + 1)) / 2
+    return (_RARITY / (len(counts) - 1) ** 0.5 * (logs - logs.mean())).astype(np.float32)
 
 
 def class_folds(labels: Labels) -> list[Labels]:
