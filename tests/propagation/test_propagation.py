@@ -131,7 +131,7 @@ def test_a_rare_class_is_less_inflated_and_still_found(monkeypatch):
     equal = fit_auto(graph, features[known], labels[known])
     errors = [np.sum(score(x.linear, features).argmax(axis=1) != labels) for x in (ours, equal)]
     assert errors[0] < 0.7 * errors[1]
-    assert recall(ours, features, labels) > recall(equal, features, labels) - 0.03
+    assert recall(ours, features, labels) > 0.78
 
 
 def test_more_labels_for_the_common_class_do_not_cost_the_rare_ones():
