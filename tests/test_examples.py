@@ -40,6 +40,7 @@ def test_examples_are_short_and_use_public_names_alone(script):
             assert not inspect.ismodule(owner) or node.attr in owner.__all__
 
 
+@pytest.mark.slow
 def test_a_loop_of_ones_own_learns_alike_on_one_device_and_on_four():
     (*one, accuracy), (*four, accuracy_on_four) = map(printed, ["own_loop.py", "four_devices.py"])
     assert np.mean(one[-20:]) < one[0] - 0.5
@@ -48,6 +49,7 @@ def test_a_loop_of_ones_own_learns_alike_on_one_device_and_on_four():
     assert min(accuracy, accuracy_on_four) > 45
 
 
+@pytest.mark.slow
 def test_the_momentum_teacher_learns_and_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = runpy.run_path(str(EXAMPLES / "momentum_teacher.py"), run_name="__main__")
@@ -79,6 +81,7 @@ def test_the_api_reference_is_that_of_the_docstrings():
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()
 
 
+@pytest.mark.slow
 def test_the_parts_in_the_docs_work_by_name(benchmark_folder, tmp_path, monkeypatch):
     page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
     (tmp_path / "mine.py").write_text(re.search(r"```python\n(# mine.py.*?)```", page, re.S)[1])
@@ -89,6 +92,7 @@ def test_the_parts_in_the_docs_work_by_name(benchmark_folder, tmp_path, monkeypa
     assert np.mean(losses[-10:]) < np.mean(losses[:3])
 
 
+@pytest.mark.slow
 def test_the_program_in_the_readme_learns(capsys):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1], {})
     assert float(re.search(r"accuracy=([\d.]+)", capsys.readouterr().out)[1]) > 70

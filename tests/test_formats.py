@@ -27,6 +27,7 @@ def test_version_1_run_and_classifier_predict_what_they_did(model, photos, tmp_p
         assert [(p.label, p.confidence) for p in classifier.predict(photos)] == expected
 
 
+@pytest.mark.slow
 def test_version_1_run_is_finished_and_takes_more_epochs(tmp_path):
     workdir = shutil.copytree(SAMPLE_RUN, tmp_path / "run")
     data = write_classes(tmp_path / "stripes", range(18), 8)

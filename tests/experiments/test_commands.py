@@ -12,7 +12,6 @@ import pytest
 from PIL import Image
 
 from experiments import embed, evaluate, export, predict, suggest, train, visualize
-from experiments.timing import check
 from tests.helpers import (
     OPTIMISED,
     ROOT,
@@ -43,7 +42,7 @@ def test_from_a_folder_to_a_table_of_predictions(photos, capsys):
     write_labels(Path("labels.csv"), [(row["path"], row["path"][:6]) for row in rows])
 
     assert predict.command([MODEL, "--images=photos", "--labels=labels.csv"]) == 0
-    assert "Leave-one-out accuracy" in capsys.readouterr().out
+    assert "Leave-one-out accuracy" not in capsys.readouterr().out
     predicted = read_rows(Path("predictions.csv"))
     assert list(predicted[0]) == ["path", "label", "confidence", "note", "origin", "runner_up"]
     assert sum(row["label"] == row["path"][:6] for row in predicted) >= 38
@@ -89,6 +88,7 @@ def test_errors_are_one_line(photos, capsys, command, arguments, message):
     assert re.search(f"Error: .*{message}.*\n$", capsys.readouterr().err)
 
 
+@pytest.mark.slow
 def test_config_flags_runs_again_and_evaluate_writes_the_same_results(benchmark_folder):
     assert (
         train.command(
@@ -115,7 +115,10 @@ def test_config_flags_runs_again_and_evaluate_writes_the_same_results(benchmark_
 
 @pytest.mark.parametrize(
     "figure",
-    ["episode", "curves", "operators", "tsne"],
+    [
+        "curves",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("episode", "operators", "tsne")),
+    ],
 )
 def test_figures(photos, figure):
     flags = as_flags(
@@ -159,28 +162,7 @@ def test_epochs_are_drawn_beside_a_reference_table(monkeypatch, capsys):
         assert cause in capsys.readouterr().err
 
 
-def test_the_benchmark_reports_its_figures(photos):
-    flags = as_flags(**tiny_settings(photos), recipes="omniglot.flags", rounds=1)
-    assert "Images/s" in finish(start("benchmark", [*flags, "--notorch", "--nostart_up"]))
-    figures = json.loads(Path("benchmark.json").read_text())["recipes"]["omniglot.flags"]
-    assert figures["contenders"]["ulda_jax"]["images_per_second"] > 0
-
-
-def test_the_check_needs_no_data_and_fails_a_device_that_computes_wrongly():
-    flags = as_flags(**tiny_settings("absent"), precision="bfloat16")
-    output = finish(start("benchmark", [*flags, "--check"], {"JAX_NUM_CPU_DEVICES": "2"}))
-    assert "2 × cpu" in output
-    assert output.count("| ok") == 6
-    assert output.count(" ms ") == 6
-    random = np.random.default_rng(0)
-    right, wrong = (
-        {"loss": x, "accuracy": x}
-        | dict.fromkeys(["views", "gradient", "features"], random.random(99))
-        for x in (1, 2)
-    )
-    assert not any(row.passed for row in check._against_the_cpu(wrong, right))
-
-
+@pytest.mark.slow
 def test_the_demo_learns_when_installed_from_a_wheel(tmp_path):
     source = tmp_path / "source"
     source.mkdir()

@@ -38,9 +38,10 @@ def write(folder, prefix="", white=4095):
 def features_of_originals(model, prefix):
     how = model.preprocessing
     chosen = [image for name, image in ORIGINALS.items() if name.startswith(prefix)]
-    return model.embed(np.array([decode(image, how._replace(bands=())) for image in chosen]))
+    return model.embed(np.array([decode(image, replace(how, bands=())) for image in chosen]))
 
 
+@pytest.mark.slow
 def test_a_run_reads_tomorrows_images_as_it_read_its_own(tmp_path, capsys):
     settings = tiny_settings(write(tmp_path / "today"), epochs=1, bands=4, pad=True)
     assert not train_command(as_flags(**settings, workdir=tmp_path / "run"))
@@ -69,7 +70,7 @@ def test_so_does_a_classifier(tmp_path, capsys, given):
 def test_the_flags_reach_embed(tmp_path, model):
     flags = as_flags(model=SAMPLE_RUN, images=write(tmp_path / "in", white=510), bands=4, pad=True)
     assert not embed_command([*flags, "--pixel_range=0,510", f"--output={tmp_path}/f.npz"])
-    padding = replace(model, preprocessing=model.preprocessing._replace(pad=True))
+    padding = replace(model, preprocessing=replace(model.preprocessing, pad=True))
     with np.load(tmp_path / "f.npz") as found:
         np.testing.assert_array_equal(found["features"], features_of_originals(padding, ""))
 
@@ -85,6 +86,7 @@ def test_what_the_first_release_stored_still_scales_each_image_by_itself(tmp_pat
     np.testing.assert_array_equal(deep, [original] * 3)
 
 
+@pytest.mark.slow
 def test_the_timing_of_predict_runs(capsys):
     assert not timing_command(as_flags(model=SAMPLE_RUN, count=20, rounds=1))
     rows = capsys.readouterr().out.splitlines()[2:]

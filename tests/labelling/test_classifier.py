@@ -10,13 +10,15 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import NearestCentroid
 
 from experiments.studies.frozen import calibration_error
-from tests.helpers import SAMPLES, stripes, true_labels, write_labels
-from ulda_jax import Classifier, UldaError, UldaWarning, embed, fit_classifier, load_model
+from tests.helpers import SAMPLES, stripes, true_labels
+from ulda_jax import Classifier, UldaWarning, embed, fit_classifier, load_model
 from ulda_jax.evaluation import leave_one_out
 from ulda_jax.heads.nearest_mean import cosine, prototypes
 from ulda_jax.labelling import decision
 from ulda_jax.recipes import parts
 from ulda_jax.store.model import Model
+
+SLOW = pytest.mark.slow
 
 
 def blobs(count, noise, seed=0):
@@ -70,10 +72,10 @@ def test_unknown_and_unreadable_images_get_rows_that_say_so(model, photos, tmp_p
     assert accuracy(known) > 0.85
     assert (other.label, other.confidence) == ("unknown", None)
     assert empty == ("zero.jpg", "", None, "skipped: empty file")
-    with pytest.raises(UldaError, match="labelled image zero.jpg cannot be read"):
-        fit_classifier(
-            model, write_labels(tmp_path / "t.csv", [("other.png", "a"), ("zero.jpg", "b")]), photos
-        )
+    labels = {"other.png": "a", "zero.jpg": "b", "kind00/0.png": "c"}
+    with pytest.warns(UldaWarning, match="zero.jpg") as said:
+        assert fit_classifier(model, labels, photos).classes == ["a", "c"]
+    assert any("as is the class b" in str(warning.message) for warning in said)
 
 
 def test_features_are_cached_until_a_file_changes(model, photos, monkeypatch):
@@ -85,7 +87,9 @@ def test_features_are_cached_until_a_file_changes(model, photos, monkeypatch):
     np.testing.assert_allclose(embed(model, photos).features[0], first.features[-1], atol=1e-6)
 
 
-@pytest.mark.parametrize("head", parts.HEADS)
+@pytest.mark.parametrize(
+    "head", ["auto", *(x if x == "cosine" else pytest.param(x, marks=SLOW) for x in parts.HEADS)]
+)
 def test_every_head_predicts_and_survives_export(model, photos, tmp_path, head):
     classifier = fit_classifier(
         model, true_labels(tmp_path / "t.csv", photos, 3), photos, head=head
@@ -99,10 +103,11 @@ def test_every_head_predicts_and_survives_export(model, photos, tmp_path, head):
 @pytest.mark.parametrize(
     ("source", "head"),
     [
-        (SAMPLES / "run_v1", "cosine"),
-        (SAMPLES / "run_v1", "poincare"),
-        (SAMPLES / "run_v1", "kernel"),
-        ("timm/resnet18.a1_in1k", "svm"),
+        (SAMPLES / "run_v1", "auto"),
+        pytest.param(SAMPLES / "run_v1", "cosine", marks=SLOW),
+        pytest.param(SAMPLES / "run_v1", "poincare", marks=SLOW),
+        pytest.param(SAMPLES / "run_v1", "kernel", marks=SLOW),
+        pytest.param("timm/resnet18.a1_in1k", "svm", marks=SLOW),
     ],
 )
 def test_onnx_gives_the_same_predictions(photos, tmp_path, source, head):

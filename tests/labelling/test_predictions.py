@@ -8,7 +8,7 @@ import pytest
 
 from experiments import export, predict
 from tests.helpers import SAMPLE_RUN, read_rows, true_labels, write_labels
-from ulda_jax import Classifier, UldaError, UldaWarning, fit_classifier
+from ulda_jax import Classifier, Project, UldaError, UldaWarning, fit_classifier
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
 from ulda_jax.labels.tables import write_table
 
@@ -67,7 +67,7 @@ def test_an_audit_is_scored_on_the_models_word_and_is_not_fitted(model, photos, 
     for line in ("13 labelled images in 4", "Accuracy: 66.7%", "new taken for kind09: 1"):
         assert line in out
     assert "1 of the audit's images have no label" in out
-    assert read_rows(Path("predictions.csv"))[28]["label"] == "new"
+    assert read_rows(Path("predictions.csv"))[28]["origin"] == "model: kind09"
     fit_classifier(model, "labels.csv", photos).save("c.ulda")
     assert predict.command(["--model=c.ulda", "--images=photos", "--audit=audit.csv"]) == 0
     assert "Accuracy: 66.7%" in capsys.readouterr().out
@@ -89,7 +89,7 @@ def test_predictions_are_written_over_only_until_they_are_edited(
     model, photos, monkeypatch, old, new
 ):
     table = Path("p.csv")
-    write_predictions(table, fit_classifier(model, "labels.csv", photos).predict(photos))
+    write_predictions(table, Project(photos, "labels.csv", model=model).predict())
     check_replaceable(table)
     with monkeypatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(Path("empty").absolute()))

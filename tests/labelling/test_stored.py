@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.helpers import SAMPLES, read_rows, true_labels, write_labels
-from ulda_jax import Classifier, UldaWarning, suggest
+from ulda_jax import Classifier, Project, UldaWarning, suggest
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
 from ulda_jax.labels.answers import read_labels
 from ulda_jax.labels.class_folders import SORTED_RECORD
@@ -25,7 +25,9 @@ def cells(table):
 def test_version_2_predicts_what_it_did(photos, tmp_path, name):
     classifier = Classifier.load(SAMPLES / f"{name}.ulda")
     assert classifier.model.parts[0].preprocessing.pixel_range == (0, 4095)
-    write_predictions(tmp_path / "p.csv", classifier.predict(photos, unknown=not classifier.tagged))
+    write_predictions(
+        tmp_path / "p.csv", Project(photos, model=classifier).predict(unknown=not classifier.tagged)
+    )
     assert cells(tmp_path / "p.csv") == pytest.approx(cells(SAMPLES / f"{name}.csv"), abs=2e-3)
     classifier.save(tmp_path / "again.ulda")
     assert read_bundle(tmp_path / "again.ulda")[0] == read_bundle(SAMPLES / f"{name}.ulda")[0]

@@ -45,6 +45,10 @@ def without(text, *columns):
     return "\n".join(",".join(x for at, x in row if at not in columns) for row in rows)
 
 
+def marks(answers):
+    return {entry.name: answers.marks(entry.name) for entry in answers.entries}
+
+
 def labels(answers):
     return {entry.name: entry.label for entry in answers.entries}
 
@@ -77,8 +81,17 @@ def test_classes_that_are_equal_as_numbers_are_still_told_apart(read):
 
 def test_a_class_turned_into_a_date_is_not_taken_for_corrections(read):
     rows = "".join(f"{number}.png,02-Jan,model: 1-2\n" for number in range(25))
-    with pytest.raises(UldaError, match="every prediction of '1-2' now reads '02-Jan'"):
-        read("path,label,origin\n" + rows)
+    with pytest.warns(UldaWarning, match="only the 0 that"):
+        assert not read("path,label,origin\n" + rows).entries
+    with pytest.raises(UldaError, match="every prediction of '1-2' now reads '46024'"):
+        read("path,label,origin\n" + rows.replace("02-Jan", "46024"))
+
+
+def test_a_confirmed_prediction_is_accepted_and_a_confirmed_label_is_confirmed(read):
+    with pytest.warns(UldaWarning, match="holds predictions"):
+        events = read(CLASSES.replace("0.9000,,you", "0.9000,ok,you")).events
+    assert [events[f"{number}.png"].origin for number in (2, 3)] == ["typed", "accepted"]
+    assert [name for name, event in events.items() if event.confirmed] == ["0.png"]
 
 
 def test_without_origins_only_confirmed_and_added_rows_count(read):
@@ -108,11 +121,11 @@ def test_a_users_own_confidence_and_origin_columns_are_no_predictions(read):
 )
 def test_tags_count_cell_by_cell(read, text):
     with pytest.warns(UldaWarning, match="4 rows, only the 2 that"):
-        assert read(text).marks == MARKS
+        assert marks(read(text)) == MARKS
 
 
 def test_a_tags_heading_may_change_case_but_not_its_name(read):
     with pytest.warns(UldaWarning, match="4 rows, only the 2 that"):
-        assert read(TAGS.replace("crack,rust,", "crack,RUST,")).marks == MARKS
+        assert marks(read(TAGS.replace("crack,rust,", "crack,RUST,"))) == MARKS
     with pytest.raises(UldaError, match="'rust' seem to be called 'stain'"):
         read(TAGS.replace("crack,rust,", "crack,stain,"))

@@ -34,7 +34,7 @@ def test_a_folder_per_class_works_as_a_table_does(photos, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([("kind00/0.png", "a"), ("gone.png", "b")], "row 3: gone.png is neither"),
+        ([("gone.png", "b")], "1 of 1 labelled images, such as gone.png, are neither"),
         (
             [("kind00/0.png", "a"), ("photos/kind00/0.png", "b")],
             "row 3.*labelled 'b', but 'a' in.*row 2",
@@ -50,12 +50,13 @@ def test_a_missing_doubly_labelled_or_ambiguous_image_names_its_row(
         pairs(write_labels(tmp_path / "t.csv", rows), photos)
 
 
-def test_labels_that_differ_only_in_case_are_pointed_out(photos, tmp_path):
-    with pytest.warns(UldaWarning, match="'Cat' and 'cat'"):
-        pairs(
+def test_labels_that_differ_only_in_case_are_one_class(photos, tmp_path):
+    with pytest.warns(UldaWarning, match="'Cat' as 'cat'"):
+        found = pairs(
             write_labels(tmp_path / "t.csv", [("kind00/0.png", "cat"), ("kind00/1.png", "Cat")]),
             photos,
         )
+    assert [label for _, label in found] == ["cat", "cat"]
 
 
 def test_a_column_that_is_no_tag_is_named(photos, tmp_path):
@@ -69,7 +70,7 @@ def test_tables_of_tags_add_up_and_may_not_disagree(photos, tmp_path):
     first.write_text("path,crack,rust\nkind00/0.png,yes,\n")
     second.write_text("path,rust,dent\nkind00/0.png,no,\n")
     answers = read_answers([first, second], images)
-    np.testing.assert_array_equal(answers.matrix(answers.entries), [[1, 0, np.nan]])
+    np.testing.assert_array_equal(answers.matrix(), [[1, 0, np.nan]])
     second.write_text("path,crack\nkind00/0.png,no\n")
     with pytest.raises(UldaError, match="2.csv, row 2.*'crack: no', but 'crack: yes' in"):
         read_answers([first, second], images)

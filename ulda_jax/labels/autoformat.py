@@ -26,8 +26,10 @@ def reformatted(before: str, now: str) -> bool:
         return True
     first, second = _NUMBER.fullmatch(before), _NUMBER.fullmatch(now)
     if first and second:
-        if re.match(r"[+-]?0\d", second[2]) or first.group(1, 4) != second.group(1, 4):
-            return False  # it takes zeros off, and never puts them on
+        # It takes zeros off, and puts none on a plain number, but for pandas' 7.0.
+        padded = re.match(r"[+-]?0\d", second[2]) or re.fullmatch(r"[+-]?\d*[.,]\d+0", now)
+        if padded or first.group(1, 4) != second.group(1, 4):
+            return False
         old, new = (float(f"{m[2].replace(',', '.')}e{m[3] or 0}") for m in (first, second))
         rounded = bool(second[3]) and len(before) > _MOST_EXACT_DIGITS
         return math.isclose(old, new, rel_tol=5e-3) if rounded else old == new
