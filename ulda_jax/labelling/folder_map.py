@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ulda_jax._base import housekeeping
-from ulda_jax.geometry.vectors import unit
+from ulda_jax._base.lengths import unit
 from ulda_jax.propagation.duplicates import Rows
 from ulda_jax.propagation.graph import Graph, nearest_nodes, neighbour_graph, positions
 from ulda_jax.propagation.linear import Features

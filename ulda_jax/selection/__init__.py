@@ -6,6 +6,7 @@ for more of one kind.
 
 from ulda_jax.selection.methods import METHODS, NEED_LABELS, WITH_STATE, check_method, choose
 from ulda_jax.selection.rounds import Choice, Method, Round
+from ulda_jax.selection.similar import more_like
 from ulda_jax.selection.version_space import VersionSpace
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "VersionSpace",
     "check_method",
     "choose",
+    "more_like",
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulda_jax.geometry.vectors import unit
+from ulda_jax._base.lengths import unit
 from ulda_jax.selection.rounds import Round, generator
 
 _MOST_CANDIDATES = 5000

@@ -7,7 +7,7 @@ import scipy  # which loads `special` only when it is used
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.geometry.clustering import compress, kmeans
-from ulda_jax.geometry.vectors import unit
+from ulda_jax._base.lengths import unit
 from ulda_jax.selection.rounds import Choice, Round, State, class_names, generator
 from ulda_jax.selection.version_space import VersionSpace
 

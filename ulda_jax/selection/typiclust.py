@@ -3,7 +3,7 @@
 import numpy as np
 
 from ulda_jax.geometry.clustering import kmeans
-from ulda_jax.geometry.vectors import unit
+from ulda_jax._base.lengths import unit
 from ulda_jax.selection.rounds import Choice, Round, candidates
 
 _NEIGHBOURS = 20
