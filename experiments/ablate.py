@@ -13,7 +13,7 @@ if __name__ == "__main__":  # before the slow imports, which would be made twice
 
 from absl import flags
 
-from experiments.studies import bounds, fields, frozen, labels, pretext, training
+from experiments.studies import bounds, fields, frozen, labels, later, pretext, training
 from experiments.studies.study import Study
 from experiments.support import options
 from experiments.support.command import Command
@@ -29,6 +29,7 @@ STUDIES = {
     "backbones": (training.backbones, 1),
     "baselines": (training.baselines, 1),
     "ingredients": (training.ingredients, 3),
+    "methods": (later.methods, 1),
     "heads": (frozen.heads, 1),
     "pretext": (pretext.pretext, 1),
     "labelling": (frozen.labelling, 10),

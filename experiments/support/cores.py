@@ -6,7 +6,7 @@ import jax
 import joblib
 
 from ulda_jax import Config
-from ulda_jax.recipes.parts import is_own
+from ulda_jax.recipes import parts
 
 _MOST_CPU_DEVICES = 8  # each holds the weights and the optimiser's state
 _ONE_THREAD_AN_OPERATION = (
@@ -22,7 +22,7 @@ def train_on_one_device_per_core(config: Config) -> None:
     may not expect a second device.
     """
     backbone = config.backbone or ("" if config.init else "conv4")
-    if backbone.startswith("conv4") and not any(map(is_own, (backbone, config.objective))):
+    if backbone.startswith("conv4") and not any(map(parts.is_own, (backbone, config.objective))):
         counts = range(1, _most_devices() + 1)  # the CPU's own kernels need equal shares
         _use_devices(max(count for count in counts if config.episodes_per_step % count == 0))
 
@@ -46,4 +46,3 @@ def _use_devices(devices: int) -> None:
 
 
 make_a_device_a_core = train_on_one_device_per_core
-embed_on_a_device_a_core = embed_on_one_device_per_core

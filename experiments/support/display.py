@@ -40,6 +40,8 @@ def results_table(results: Iterable[Mapping[str, float]]) -> str:
             "Shots": result["shots"],
             "Accuracy (%)": f"{result['accuracy']:.2f} ± {result['ci95']:.2f}",
             "Episodes": result["episodes"],
+            "Inference": "transductive" if result.get("transductive") else "inductive",
         }
+        | ({"Queries": f"Dirichlet({result['dirichlet']:g})"} if result.get("dirichlet") else {})
         for result in results
     )

@@ -1,9 +1,8 @@
 """Starting a command on several hosts."""
 
-import json
+import signal
 from collections.abc import Callable
-from itertools import count
-from typing import Any
+from functools import partial
 
 import jax
 from absl import flags
@@ -11,9 +10,8 @@ from absl import flags
 from experiments.support import clusters, options
 from experiments.support.display import Bars
 from ulda_jax import UldaError
-from ulda_jax._base.mailbox import Mailbox
 from ulda_jax.images.folders import Folder, scan
-from ulda_jax.store.sharing import SharedFolder, dismiss, serve
+from ulda_jax.store import on_all_hosts
 
 Scan = Callable[[], Folder]
 
@@ -37,32 +35,9 @@ def share_images(values: flags.FlagValues, work: Callable[[flags.FlagValues, Sca
     if not join(values):
         return work(values, lambda: scan(values.images))
     if host := jax.process_index():
-        done = serve(_Line(0), lambda: (options.model_from(values), scan(values.images)), Bars())
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's cannot end a wait for host 0
+    model, folder = partial(options.model_from, values), values.images
+    done = on_all_hosts(folder, model, partial(work, values), Bars())
+    if host:
         print(f"Host {host} embedded {done:,} images. Host 0 has written the output.")
-        return None
-    lines, failure = [_Line(host) for host in range(1, jax.process_count())], ""
-    try:
-        return work(values, lambda: SharedFolder(**vars(scan(values.images)), helpers=lines))
-    except BaseException as error:
-        failure = str(error) or repr(error)
-        raise
-    finally:
-        for line in lines:
-            dismiss(line, failure)
-
-
-class _Line:
-    """Messages in order, to and from one other host. Each is held only until it is read."""
-
-    def __init__(self, other: int) -> None:
-        me = jax.process_index()
-        self._out, self._in = Mailbox(f"{me}-{other}"), Mailbox(f"{other}-{me}")
-        self._sent, self._received = count(), count()
-
-    def send(self, message: Any) -> None:
-        self._out.put(next(self._sent), json.dumps(message).encode())
-
-    def receive(self) -> Any:
-        content = self._in.wait_for(number := next(self._received))
-        self._in.discard(number)
-        return json.loads(content)
+    return None

@@ -17,7 +17,7 @@ from experiments.support.flagfiles import format_flags
 from experiments.support.time_left import TimeLeft
 from ulda_jax import Config, train
 from ulda_jax.files import PathLike, as_path, write_text
-from ulda_jax.store.metrics import read_metrics
+from ulda_jax.store import read_metrics
 from ulda_jax.training import RunInfo
 
 _HELD_OUT = {"val_accuracy": "validation", "label_accuracy": "leave-one-out, on your labels,"}

@@ -7,8 +7,8 @@ from experiments import train
 from experiments.support.flagfiles import RECIPES, format_flags
 from experiments.support.options import recipe
 from ulda_jax import Config, UldaError
+from ulda_jax.recipes import parts
 from ulda_jax.training.assembly import OwnParts, build_stepper, choose_network
-from ulda_jax.training.scoring import Scorer
 
 
 def read(tmp_path, text):
@@ -67,7 +67,22 @@ def test_a_local_file_comes_before_the_recipe_and_may_include_it(tmp_path, monke
     assert recipe("tiered.flags").epochs == 60
 
 
-@pytest.mark.parametrize("data", ["a b #c", "it's", 'say "a"', "C:\\photos\\new", ""])
+@pytest.mark.parametrize(
+    "data",
+    [
+        "a b #c",
+        "it's",
+        'say "a"',
+        "C:\\photos\\new",
+        "",
+        """it's "a" # b""",
+        "'",
+        '""',
+        "a “b”",
+        "--x",
+        " ",
+    ],
+)
 def test_written_flags_read_back(tmp_path, data):
     config = Config(data=data, invert=True, query_augment=(), learning_rate=1e-7)
     assert read(tmp_path, format_flags(dataclasses.asdict(config))) == config
@@ -75,10 +90,15 @@ def test_written_flags_read_back(tmp_path, data):
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.flags")), ids=lambda path: path.name)
 def test_every_recipe_names_real_parts(path):
-    config = recipe("omniglot.flags", path) if path.name.startswith("baseline") else recipe(path)
+    config = recipe(
+        *{"baseline": ["omniglot.flags"], "method": ["mini_fast.flags"]}.get(
+            path.name.split("_")[0], []
+        ),
+        path,
+    )
     network = choose_network(config)
     assert build_stepper(config, network, OwnParts()).learner_at(0.1).backbone == network.training
-    assert Scorer(config.eval_head or config.head, config, pool=lambda: None)
+    parts.check_scoring_head(config.eval_head or config.head)
 
 
 def test_a_leftover_argument_is_one_line_and_help_lists_the_flags(capsys):

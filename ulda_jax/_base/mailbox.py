@@ -1,5 +1,9 @@
 """Messages between hosts, through JAX's coordinator."""
 
+import json
+from itertools import count
+from typing import Any
+
 # The coordinator ends every wait if a host dies. So a wait may be long, unlike one in a collective
 # or at the barrier of JAX's own shutdown.
 _PATIENCE_MS = 365 * 24 * 3600 * 1000
@@ -22,3 +26,19 @@ class Mailbox:
 
     def discard(self, topic: object) -> None:
         self._coordinator.key_value_delete(f"{self._prefix}/{topic}")
+
+
+class Connection:
+    """Messages that suit JSON, in order, between two hosts. Each is held only until it is read."""
+
+    def __init__(self, me: int, other: int) -> None:
+        self._out, self._in = Mailbox(f"{me}-{other}"), Mailbox(f"{other}-{me}")
+        self._sent, self._received = count(), count()
+
+    def send(self, message: Any) -> None:
+        self._out.put(next(self._sent), json.dumps(message).encode())
+
+    def receive(self) -> Any:
+        content = self._in.wait_for(number := next(self._received))
+        self._in.discard(number)
+        return json.loads(content)

@@ -67,6 +67,14 @@ class Record(NamedTuple):
 
 
 def read_record(workdir: Path) -> Record:
+    """Read the settings that a run was made with, from a folder of any version.
+
+    Args:
+        workdir: The run folder, as `as_path` gives it.
+
+    Returns:
+        Its `run.json`, whose `config` has every setting. `docs/formats.md` describes the rest.
+    """
     path = workdir / RECORD
     if not path.exists():
         raise UldaError(f"{workdir} is not a run folder: it has no {RECORD}.")

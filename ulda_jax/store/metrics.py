@@ -15,7 +15,14 @@ EVENTS = "events.out.tfevents.ulda"
 
 
 def read_metrics(workdir: Path) -> list[Metrics]:
-    """Every whole line. A kill may have cut the last one short."""
+    """Read what a run has logged so far.
+
+    Args:
+        workdir: The run folder, as `as_path` gives it.
+
+    Returns:
+        A dict for each step. A last line that a kill cut short is left out.
+    """
     if not (workdir / LINES).exists():
         return []
     try:

@@ -9,14 +9,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
+
+import jax
 
 from ulda_jax._base import housekeeping
 from ulda_jax._base.errors import UldaError, warn
-from ulda_jax._base.progress import Progress
+from ulda_jax._base.files import PathLike
+from ulda_jax._base.mailbox import Connection
+from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import Folder
+from ulda_jax.images.folders import Folder, scan
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.images.reports import counted
 from ulda_jax.store.combined import AnyModel
@@ -26,19 +30,11 @@ from ulda_jax.store.model import Model
 _MOST_PER_REQUEST = 4096
 
 
-class Line(Protocol):
-    """To another host. Messages suit JSON, and arrive in order."""
-
-    def send(self, message: Any) -> None: ...
-
-    def receive(self) -> Any: ...
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class SharedFolder(Folder):
-    """A folder that the hosts at the end of `helpers` also have, each running `serve`."""
+    """A folder that the hosts at the end of `helpers` also have, and embed on request."""
 
-    helpers: Sequence[Line] = ()
+    helpers: Sequence[Connection] = ()
 
     def compute(
         self, model: Model, wanted: Mapping[int, Entry], progress: Progress
@@ -52,12 +48,12 @@ class SharedFolder(Folder):
             progress(task, min(finished + done * hosts, len(wanted)), len(wanted))
 
         while dealt := list(islice(remaining, hosts * _MOST_PER_REQUEST)):
-            for host, line in enumerate(self.helpers, 1):
+            for host, connection in enumerate(self.helpers, 1):
                 images = {i: (wanted[i].name, facts[i].digest.hex()) for i in dealt[host::hosts]}
-                line.send(network | {"images": images})
+                connection.send(network | {"images": images})
             yield from compute(model, {i: wanted[i] for i in dealt[::hosts]}, report)
-            for host, line in enumerate(self.helpers, 1):
-                made = _records_in(line.receive(), host)
+            for host, connection in enumerate(self.helpers, 1):
+                made = _records_in(connection.receive(), host)
                 yield made, {}
                 lacking += [i for i in dealt[host::hosts] if i not in made]
             finished += len(dealt)
@@ -78,28 +74,57 @@ def _records_in(reply: dict[str, Any], host: int) -> dict[int, bytes]:
     return {int(index): base64.b64decode(text) for index, text in reply["records"].items()}
 
 
-def serve(line: Line, prepare: Callable[[], tuple[AnyModel, Folder]], progress: Progress) -> int:
-    """Answer host 0 until `dismiss`, and return how many images that took."""
+def on_all_hosts(
+    images: PathLike,
+    model: Callable[[], AnyModel],
+    work: Callable[[Callable[[], Folder]], None],
+    progress: Progress = silent,
+) -> int:
+    """Have host 0 work on a folder while the others help to embed it. Every host must call it.
+
+    Args:
+        images: This host's copy of the folder.
+        model: Opens the model. Only the other hosts call it.
+        work: Runs on host 0. It gets a function that gives the folder, to pass as `images`.
+        progress: Called with what is being done, how much is finished, and the total.
+
+    Returns:
+        How many images this host embedded for host 0. A failure on one host is raised on all.
+    """
+    if host := jax.process_index():
+        return _serve(Connection(host, 0), lambda: (model(), scan(images)), progress)
+    helpers, failure = [Connection(0, other) for other in range(1, jax.process_count())], ""
+    try:
+        work(lambda: SharedFolder(**vars(scan(images)), helpers=helpers))
+    except BaseException as error:
+        failure = str(error) or repr(error)
+        raise
+    finally:
+        for connection in helpers:
+            connection.send({"error": failure})
+    return 0
+
+
+def _serve(
+    connection: Connection, prepare: Callable[[], tuple[AnyModel, Folder]], progress: Progress
+) -> int:
+    """Answer host 0 until it is done, and return how many images that took."""
     answer: Callable[[dict[str, Any]], dict[str, str]] | None = None
     failure, count = "", 0
     try:
         answer = _answerer(*prepare(), progress)
     except Exception as error:  # host 0 must hear of it, or it would wait for ever
         failure = str(error) or repr(error)
-    while "images" in (request := line.receive()):
+    while "images" in (request := connection.receive()):
         try:
             records = answer(request) if answer else {}
         except Exception as error:
             records, failure = {}, str(error) or repr(error)
-        line.send({"error": failure} if failure else {"records": records})
+        connection.send({"error": failure} if failure else {"records": records})
         count += len(records)
     if failure or request["error"]:
         raise UldaError(failure or f"Host 0 failed: {request['error']}")
     return count
-
-
-def dismiss(line: Line, error: str = "") -> None:
-    line.send({"error": error})
 
 
 def _answerer(

@@ -37,6 +37,7 @@ from ulda_jax.store.model import OBJECT, Model
 from ulda_jax.store.saving import backbone_name
 from ulda_jax.training.own_images import ArrayDataset, OwnImages
 from ulda_jax.training.step import Stepper
+from ulda_jax.training.variants import with_fastest_variant
 
 _IMAGES_FOR_STATISTICS = 512
 
@@ -109,14 +110,12 @@ def choose_network(config: Config, own: nn.Module | None = None) -> Network:
         )
         preprocessing = replace(preprocessing, pixel_range=preprocessing.pixel_range or AUTO)
     if own is not None:
-        name = backbone_name(own)
-        return Network(
-            name, {}, own if name == OBJECT else parts.backbone(name), own, variables, preprocessing
-        )
-    module, training = (
-        parts.backbone(name, *options).clone(**settings)
-        for options in ((), (config.precision, DEVICE_AXIS))
-    )
+        name, settings, training = backbone_name(own), {}, own
+        module = own if name == OBJECT else parts.backbone(name)
+    else:
+        module = parts.backbone(name).clone(**settings)
+        training = parts.backbone(name, config.precision, DEVICE_AXIS).clone(**settings)
+    training = with_fastest_variant(training, config)
     return Network(name, settings, module, training, variables, preprocessing)
 
 
@@ -132,7 +131,11 @@ def variables_for_model(config: Config, network: Network, pool: ImageSet) -> Cal
 def build_stepper(config: Config, network: Network, own: OwnParts) -> Stepper:
     views = parts.views(config) if own.views is None else own.views
     turned = views.query.turn if isinstance(views, EpisodeViews) else "r" in config.query_augment
-    objective = own.objective or parts.objective(config, network.module, turned)
+    teacher = None
+    if config.teacher and own.objective is None:
+        teacher = load_network(config.teacher)
+        warn_if_labels_leak(config.teacher, config.data)
+    objective = own.objective or parts.objective(config, network.module, turned, teacher)
     optimizer_at = partial(optimizer, config) if own.optimizer is None else lambda _: own.optimizer
     return Stepper(
         views, lambda rate: Learner(network.training, objective, optimizer_at(rate), DEVICE_AXIS)
@@ -145,6 +148,18 @@ def build_sampler(
     own: Sampler | StatefulSampler | None = None,
     progress: Progress = silent,
 ) -> StatefulSampler:
+    """Build the sampler that a run draws its episodes with.
+
+    Args:
+        config: The settings.
+        pool: The training images.
+        own: A sampler to use in place of the one that `config` names.
+        progress: Called while the pool is embedded, if the sampler needs its clusters.
+
+    Returns:
+        The sampler, with neighbours added if `config` asks for them.
+    """
+
     def cluster_features() -> np.ndarray:
         if not config.cluster_model:
             raise UldaError("The clustered sampler needs a cluster_model, such as a run folder.")

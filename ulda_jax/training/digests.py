@@ -43,7 +43,8 @@ def own_parts(config: Config, objects: list[str]) -> set[str]:
         "backbone": [config.backbone],
         "objective": [config.objective, config.head],
     }
-    return {part for part in names if any(map(is_own, names[part]))} | set(objects)
+    taught = ["objective"] if config.teacher else []  # its folder may have been trained further
+    return {part for part in names if any(map(is_own, names[part]))} | {*objects, *taught}
 
 
 def part_digests(

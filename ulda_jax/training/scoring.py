@@ -1,17 +1,16 @@
 """What a run measures: validation after each epoch, and its closing results."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ulda_jax import heads
 from ulda_jax._base.errors import UldaError, warn
-from ulda_jax._base.progress import Progress, silent
+from ulda_jax._base.progress import Progress
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import Dataset
 from ulda_jax.evaluation import Protocol, Result, score_episodes
-from ulda_jax.geometry.clustering import kmeans
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
@@ -19,28 +18,6 @@ from ulda_jax.store.metrics import Metrics
 from ulda_jax.store.model import Model
 from ulda_jax.training.monitor import label_monitor
 from ulda_jax.training.own_images import ArrayDataset
-
-
-class Scorer:
-    """Scores by a head's name. Two of those names need more than an episode's features."""
-
-    def __init__(
-        self, head: str, config: Config, pool: Callable[[], ImageSet], progress: Progress = silent
-    ) -> None:
-        self._name, self._config, self._pool, self._progress = head, config, pool, progress
-        self._head = None if head in ("finetune", "cluster_matching") else parts.head(head)
-
-    def __call__(self, model: Model, images: ImageSet, protocol: Protocol) -> list[Result]:
-        config, head = self._config, self._head
-        if self._name == "finetune":
-            rule = config.finetune_steps, config.inner_rate
-            head = heads.finetune(model.backbone, model.variables, *rule)
-            return score_episodes(images.pixels[:], images.labels, head, protocol)
-        if head is None:
-            features = model.embed(self._pool().pixels, self._progress)
-            head = heads.cluster_matching(kmeans(features, config.clusters, 0)[0])
-        features = model.embed(images.pixels, self._progress)
-        return score_episodes(features, images.labels, head, protocol)
 
 
 def check_protocol(protocol: Protocol, images: ImageSet) -> None:
@@ -97,7 +74,9 @@ class Scoring:
         validation_ways: int,
         progress: Progress,
     ) -> None:
-        self._score = Scorer(config.eval_head or config.head, config, lambda: pool, progress)
+        self._config, self._pool, self._progress = config, pool, progress
+        self._head = config.eval_head or config.head
+        parts.check_scoring_head(self._head)
         self.split, self.caveats = config.eval_split, {}
         self._closing = self._validation = None
         if config.eval_episodes and len(dataset.splits) > 1:
@@ -131,6 +110,13 @@ class Scoring:
         """After each epoch, and at the end."""
         first, second = (len(x[0].pixels) if x else 0 for x in (self._validation, self._closing))
         return first, second
+
+    def _score(self, model: Model, images: ImageSet, protocol: Protocol) -> list[Result]:
+        embed = partial(model.embed, progress=self._progress)
+        pool_features = partial(embed, self._pool.pixels)
+        head, on_images = parts.scoring_head(self._head, self._config, model, pool_features)
+        given = images.pixels[:] if on_images else embed(images.pixels)
+        return score_episodes(given, images.labels, head, protocol)
 
     def validate(self, model: Model) -> float:
         """The accuracy, or -1 if there is no validation."""
