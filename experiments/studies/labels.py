@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
+from ulda_jax.labelling.decider import fit_classes, fit_tags
 
 from experiments.studies import field_sets
 from experiments.studies.frozen import calibration_error
@@ -18,7 +19,6 @@ from ulda_jax import embed, load_model, propagation
 from ulda_jax._base.errors import UldaError
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.labelling.audit import audit_classes, draw_audit
-from ulda_jax.labelling.decider import fit_classes, fit_tags
 from ulda_jax.labelling.head_fits import AUTO, COSINE
 
 _BUDGET, _AUDITS, _AUDIT_SIZE = 30, 200, 50

@@ -44,7 +44,7 @@ def test_another_size_of_transformer_is_read_from_its_files(tmp_path):
     [
         ({"hidden_act": "relu"}, "has hidden_act=relu, which we cannot compute"),
         ({"use_swiglu_ffn": True}, "has use_swiglu_ffn=True, which we cannot compute"),
-        ({"model_type": "dinov2_with_registers"}, "type dinov2_with_registers, which we cannot"),
+        ({"model_type": "dinov3_vit"}, "type dinov3_vit, which we cannot"),
         ({"num_hidden_layers": 3}, "does not fit dinov2_small at.*block2"),
         ({"patch_size": 0}, "make no sense"),
         ({"num_attention_heads": 3}, "make no sense"),

@@ -11,13 +11,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import normalize
+from ulda_jax.labelling.decider import fit_tags
 
 from experiments import export, predict, suggest
 from experiments.studies.frozen import calibration_error
 from tests.helpers import SAMPLE_RUN, read_rows
 from ulda_jax import UldaError, UldaWarning, fit_classifier
 from ulda_jax.labelling import tags
-from ulda_jax.labelling.decider import fit_tags
 from ulda_jax.labels.tables import write_table
 
 TAGS = {"fine": {"kind09", "kind14"}, "odd, rare": {"kind04"}}

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 from sklearn.metrics import confusion_matrix
+from ulda_jax.labelling.decider import fit_classes
 
 from experiments.studies.frozen import calibration_error
 from experiments.studies.labels import coverage
 from ulda_jax.labelling.audit import audit_classes, draw_audit, estimate
-from ulda_jax.labelling.decider import fit_classes
 from ulda_jax.propagation import neighbour_graph, next_rows
 
 

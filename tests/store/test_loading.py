@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import flax.linen as nn
 import numpy as np
@@ -50,7 +51,7 @@ def test_a_run_reads_new_images_as_it_read_its_own(tmp_path):
         atol=0.02,
     )
     overridden = load_model(tmp_path / "run", backbone=TINY, pixel_range="0,1023")
-    assert overridden.preprocessing == model.preprocessing._replace(pixel_range=(0, 1023))
+    assert overridden.preprocessing == replace(model.preprocessing, pixel_range=(0, 1023))
 
 
 def test_a_run_of_version_1_keeps_its_rule_for_deep_pixels(model):

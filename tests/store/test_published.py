@@ -137,14 +137,6 @@ def test_downloaded_weights_cost_no_request(downloaded, hub_server, tmp_path):
     assert hub_server.asked == []
 
 
-def test_weights_that_were_downloaded_without_a_config_open_offline(
-    downloaded, hub_server, tmp_path
-):
-    keep_in_cache(tmp_path / "hub", downloaded, "model.safetensors")
-    with pytest.warns(UldaWarning, match="ImageNet's pixel scaling is assumed"):
-        assert load_model(RESNET).backbone_name == "resnet18"
-
-
 @pytest.mark.parametrize(
     ("source", "data", "message"),
     [

@@ -11,7 +11,20 @@ CONFIG = "config.json"
 PROCESSOR = "preprocessor_config.json"
 USUAL_SIZE = 224
 _RESNETS = ("resnet18", "resnet34", "resnet50")
-_TRANSFORMERS = {"dinov2": "dinov2_small", "vit": "vit_base"}
+_TRANSFORMERS = {
+    "dinov2": "dinov2_small",
+    "dinov2_with_registers": "dinov2_small",
+    "vit": "vit_base",
+    "siglip": "vit_base",
+    "siglip_vision_model": "vit_base",
+}
+# SigLIP's files leave out whatever has its usual value.
+_SIGLIP = {
+    "hidden_size": 768,
+    "num_attention_heads": 12,
+    "hidden_act": "gelu_pytorch_tanh",
+    "layer_norm_eps": 1e-6,
+}
 _FIELDS = {
     "hidden_size": "width",
     "num_hidden_layers": "depth",
@@ -19,8 +32,13 @@ _FIELDS = {
     "intermediate_size": "hidden",
     "patch_size": "patch",
     "layer_norm_eps": "epsilon",
+    "num_register_tokens": "registers",
+    "vocab_size": "vocabulary",
+    "max_position_embeddings": "length",
+    "projection_size": "features",
 }
-_ONLY = {"hidden_act": "gelu", "use_swiglu_ffn": False, "qkv_bias": True, "num_channels": 3}
+_TANH_GELU = {"gelu": False, "gelu_pytorch_tanh": True}
+_ONLY = {"use_swiglu_ffn": False, "qkv_bias": True, "num_channels": 3, "vision_use_head": True}
 _LEAVE_FEATURES_ALONE = {"num_classes", "drop_rate", "drop_path_rate", "zero_init_last"}
 
 
@@ -30,6 +48,7 @@ class Architecture(NamedTuple):
     name: str
     settings: Mapping[str, Any] = {}
     size: int = USUAL_SIZE
+    revision: str = ""  # of weights from Hugging Face
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -63,7 +82,7 @@ def architecture(
 def _refusal(source: object, reason: str) -> UldaError:
     return UldaError(
         f"{source} {reason}, which we cannot compute. We have timm's {', '.join(_RESNETS)}, and "
-        "the plain ViT and DINOv2 of the transformers library."
+        "the ViT, DINOv2 and SigLIP of the transformers library."
     )
 
 
@@ -80,15 +99,35 @@ def _resnet(config: Mapping[str, Any], source: object) -> Architecture:
     return Architecture(name, settings, int(pixels.get("input_size", [USUAL_SIZE])[-1]))
 
 
-def _transformer(
-    config: Mapping[str, Any], processor: Mapping[str, Any], source: object
-) -> Architecture:
+def text_settings(config: Mapping[str, Any], source: object) -> dict[str, Any]:
+    """The fields of the `TextTransformer` that SigLIP's `config` describes."""
+    text = _SIGLIP | config.get("text_config", {})
+    return {"features": text["hidden_size"]} | _block_settings(text, source)
+
+
+def _block_settings(config: Mapping[str, Any], source: object) -> dict[str, Any]:
     for key, only in _ONLY.items():
         if config.get(key, only) != only:
             raise _refusal(source, f"has {key}={config[key]}")
-    settings = {field: config[key] for key, field in _FIELDS.items() if key in config}
+    if (activation := config.get("hidden_act", "gelu")) not in _TANH_GELU:
+        raise _refusal(source, f"has hidden_act={activation}")
     if config["hidden_size"] % config["num_attention_heads"]:
         raise ValueError("the heads do not divide hidden_size")
+    settings = {field: config[key] for key, field in _FIELDS.items() if key in config}
+    return settings | {"tanh_gelu": _TANH_GELU[activation]}
+
+
+def _transformer(
+    config: Mapping[str, Any], processor: Mapping[str, Any], source: object
+) -> Architecture:
+    kind = config["model_type"]
+    settings: dict[str, Any] = {}
+    if kind.startswith("siglip"):
+        usual = _SIGLIP | {"image_size": USUAL_SIZE, "patch_size": 16}
+        config, settings = usual | config.get("vision_config", config), {"pooled": True}
+    elif kind == "dinov2_with_registers":
+        settings = {"registers": 4, "antialias": True}
+    settings |= _block_settings(config, source)
     settings["grid"] = config["image_size"] // config["patch_size"]
     if "mlp_ratio" in config:
         settings["hidden"] = int(config["hidden_size"] * config["mlp_ratio"])
@@ -102,7 +141,7 @@ def _transformer(
     size = processor.get("crop_size" if processor.get("do_center_crop") else "size", own)
     if isinstance(size, Mapping):
         size = size.get("height") or size["shortest_edge"]
-    return Architecture(_TRANSFORMERS[config["model_type"]], settings, int(size))
+    return Architecture(_TRANSFORMERS[kind], settings, int(size))
 
 
 def _triple(levels: Any) -> tuple[float, float, float]:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from flax.traverse_util import unflatten_dict
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
 
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.types import Tree
@@ -17,6 +16,7 @@ from ulda_jax.backbones.configs import CONFIG, PROCESSOR, Architecture
 WEIGHTS = "model.safetensors"
 Tensors = dict[str, np.ndarray]
 
+_PREFIX = re.compile(r"^(vit|dinov2|dinov2_with_registers|vision_model|text_model)\.")
 _NORM_VARIABLES = {
     "weight": ("params", "scale"),
     "bias": ("params", "bias"),
@@ -36,26 +36,41 @@ _BLOCK_LAYERS = {
     "mlp.fc2": "fc2",
     "layer_scale1": "scale1",
     "layer_scale2": "scale2",
+    "self_attn.q_proj": "query",
+    "self_attn.k_proj": "key",
+    "self_attn.v_proj": "value",
+    "self_attn.out_proj": "output",
+    "layer_norm1": "norm1",
+    "layer_norm2": "norm2",
+}
+_OTHER_LAYERS = {
+    "embeddings.patch_embeddings.projection": "patches",
+    "embeddings.patch_embedding": "patches",
+    "layernorm": "norm",
+    "post_layernorm": "norm",
+    "final_layer_norm": "norm",
+    "head": "head",
+    "head.attention.out_proj": "pool_output",
+    "head.layernorm": "pool_norm2",
+    "head.mlp.fc1": "pool_fc1",
+    "head.mlp.fc2": "pool_fc2",
 }
 _CLASS_TOKEN, _POSITIONS = "embeddings.cls_token", "embeddings.position_embeddings"
-_PATCHES = "embeddings.patch_embeddings.projection"
+_REGISTERS = "embeddings.register_tokens"
+_PROBE, _SIGLIP_POSITIONS = "head.probe", "embeddings.position_embedding.weight"
+_POOLING = "head.attention.in_proj_weight", "head.attention.in_proj_bias"
 
 
 def read_named(name: str) -> tuple[Architecture, Tree]:
     """Read a model of Hugging Face. One that we cannot compute is refused before its download."""
-    try:
-        config = configs.read_json(hub.fetch(name, CONFIG))
-    except hub.Unreachable:
-        if not (name.startswith("timm/") and hub.cached(name, WEIGHTS)):
-            raise
-        # Earlier versions fetched the weights alone, and those must go on opening offline.
-        config = {"architecture": name.removeprefix("timm/").partition(".")[0]}
-        warn(f"The {CONFIG} of {name} cannot be fetched, so ImageNet's pixel scaling is assumed.")
-    processor = (
-        configs.read_json(hub.fetch(name, PROCESSOR)) if configs.is_transformer(config) else {}
-    )
+    described = hub.fetch(name, CONFIG)
+    config, revision = configs.read_json(described), hub.revision_of(described)
+    processor = {}
+    if configs.is_transformer(config):
+        processor = configs.read_json(hub.fetch(name, PROCESSOR, revision))
     architecture = configs.architecture(config, processor, name)
-    return _read_weights(hub.fetch(name, WEIGHTS), architecture)
+    architecture, variables = _read_weights(hub.fetch(name, WEIGHTS, revision), architecture)
+    return architecture._replace(revision=revision), variables
 
 
 def read_safetensors(path: Path, described_in: Path) -> tuple[Architecture, Tree]:
@@ -64,23 +79,41 @@ def read_safetensors(path: Path, described_in: Path) -> tuple[Architecture, Tree
     return _read_weights(path, configs.architecture(config, processor, path))
 
 
-def _read_weights(path: Path, architecture: Architecture | None) -> tuple[Architecture, Tree]:
+def read_text_tower(path: Path) -> Tree:
+    """The variables of a `TextTransformer`, from SigLIP's file of weights."""
+    tensors = _read_tensors(path, text=True)
+    words = tensors.get("embeddings.token_embedding.weight")
+    if words is None or _SIGLIP_POSITIONS not in tensors:
+        raise UldaError(f"{path} holds no text tower.")
+    return {"params": _layers(tensors) | {"words": words, "positions": tensors[_SIGLIP_POSITIONS]}}
+
+
+def _read_tensors(path: Path, text: bool = False) -> Tensors:
+    """Those of the text tower, or else all the others, without the prefix of their network."""
     try:
-        stored = load_file(path)
+        with safe_open(path, "numpy") as file:
+            return {
+                _PREFIX.sub("", key): file.get_tensor(key).astype(np.float32, copy=False)
+                for key in file.keys()  # noqa: SIM118
+                if key.startswith("text_model.") == text
+            }
     except SafetensorError as error:
         raise UldaError(f"{path} is not a whole safetensors file: {error}.") from error
-    tensors = {
-        re.sub(r"^(vit|dinov2)\.", "", key): tensor.astype(np.float32, copy=False)
-        for key, tensor in stored.items()
-    }
+
+
+def _read_weights(path: Path, architecture: Architecture | None) -> tuple[Architecture, Tree]:
+    tensors = _read_tensors(path)
     if architecture is None:
         architecture = Architecture(_guess(tensors))
         warn(
             f"No {CONFIG} describes {path}, so it is taken for a plain {architecture.name} with "
             "the usual pixel scaling."
         )
-    transformer = {_CLASS_TOKEN, _POSITIONS} <= tensors.keys()
-    return architecture, _transformer(tensors) if transformer else _resnet(tensors)
+    if {_CLASS_TOKEN, _POSITIONS} <= tensors.keys():
+        return architecture, _transformer(tensors)
+    if {_PROBE, _SIGLIP_POSITIONS, *_POOLING} <= tensors.keys():
+        return architecture, _siglip(tensors)
+    return architecture, _resnet(tensors)
 
 
 def _guess(tensors: Tensors) -> str:
@@ -107,16 +140,31 @@ def _resnet(tensors: Tensors) -> Tree:
 def _transformer(tensors: Tensors) -> Tree:
     """From the names of the `transformers` library, without any classifier or pooler."""
     first, positions = tensors[_CLASS_TOKEN], tensors[_POSITIONS][0]
-    grid = round((len(positions) - 1) ** 0.5)
-    flat: dict[tuple[str, ...], np.ndarray] = {
-        ("class_token",): first + positions[0],
-        ("positions",): positions[1:].reshape(grid, -1, positions.shape[1]),
-    }
+    params = {"class_token": first + positions[0], "positions": _as_grid(positions[1:])}
+    if _REGISTERS in tensors:
+        params["register_tokens"] = tensors[_REGISTERS]
+    return {"params": params | _layers(tensors)}
+
+
+def _siglip(tensors: Tensors) -> Tree:
+    params: Tree = {"probe": tensors[_PROBE], "positions": _as_grid(tensors[_SIGLIP_POSITIONS])}
+    kernels, biases = (np.split(tensors[key], 3) for key in _POOLING)
+    for kind, kernel, bias in zip(("query", "key", "value"), kernels, biases, strict=True):
+        params[f"pool_{kind}"] = {"kernel": kernel.T, "bias": bias}
+    return {"params": params | _layers(tensors)}
+
+
+def _as_grid(positions: np.ndarray) -> np.ndarray:
+    return positions.reshape(round(len(positions) ** 0.5), -1, positions.shape[1])
+
+
+def _layers(tensors: Tensors) -> Tree:
+    flat: dict[tuple[str, ...], np.ndarray] = {}
     for key, tensor in tensors.items():
         layer, _, kind = key.rpartition(".")
-        if block := re.fullmatch(r"encoder\.layer\.(\d+)\.(.+)", layer):
+        if block := re.fullmatch(r"encoder\.layers?\.(\d+)\.(.+)", layer):
             layer = f"block{block[1]}_{_BLOCK_LAYERS.get(block[2], block[2])}"
-        elif not (layer := {_PATCHES: "patches", "layernorm": "norm"}.get(layer, "")):
+        elif key == _PROBE or not (layer := _OTHER_LAYERS.get(layer, "")):
             continue
         if kind == "lambda1":
             flat[layer,] = tensor
@@ -124,7 +172,7 @@ def _transformer(tensors: Tensors) -> Tree:
             flat[layer, "scale" if kind == "weight" else kind] = tensor
         else:  # a patch's pixels come row by row, with their channels last
             flat[layer, "kernel"] = np.moveaxis(tensor, 1, -1).reshape(len(tensor), -1).T
-    return {"params": unflatten_dict(flat)}
+    return unflatten_dict(flat)
 
 
 def read_conv4(path: Path) -> tuple[Architecture, Tree]:

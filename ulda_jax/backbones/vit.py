@@ -1,22 +1,24 @@
-"""Vision transformers: ViT (Dosovitskiy et al., 2021) and DINOv2 (Oquab et al., 2023)."""
+"""Vision transformers: ViT, DINOv2 with or without registers, and SigLIP's image tower.
+
+They are of Dosovitskiy et al. (2021), Oquab et al. (2023), Darcet et al. (2024) and Zhai et al.
+(2023).
+"""
 
 from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.backbones.base import Backbone
+from ulda_jax.backbones.readout import Readout, check_readout, joined, summarise
 from ulda_jax.backbones.resnet import IMAGENET_MEAN, IMAGENET_STD
+from ulda_jax.backbones.transformer import TOKEN_INIT, Transformer
 
-_TOKEN_INIT = nn.initializers.truncated_normal(0.02)
 
-
-class VisionTransformer(Backbone):
+class VisionTransformer(Transformer):
     """Gives the class token after the last layer norm: `width` features, at any image size.
 
     Pixels past the last whole patch, at the right and the bottom, are not seen.
@@ -30,34 +32,46 @@ class VisionTransformer(Backbone):
         hidden: The width inside each block's perceptron.
         patch: The side of a patch, in pixels.
         grid: Positions are learned for `grid`×`grid` patches, and interpolated for other sizes.
+        antialias: Whether that interpolation smooths, as in DINOv2 with registers.
         layer_scale: Whether each residual branch has a learned scale, as in DINOv2.
+        registers: How many more learned tokens follow the class token.
+        pooled: Whether attention over the patches takes the class token's place, as in SigLIP.
         mean: With `std`, how the weights expect levels of 0..1 to be scaled.
+        readout: Statistics of the patches to join to that output, `width` features for each. A
+            part is `(statistic, block, weight)`, such as `("deviation", 9, 1.0)`: each channel's
+            `deviation` or `maximum` over the patches after that block.
     """
 
-    width: int = 768
-    depth: int = 12
-    heads: int = 12
-    hidden: int = 3072
     patch: int = 16
     grid: int = 14
-    layer_scale: bool = False
-    epsilon: float = 1e-12
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
+    antialias: bool = False
+    registers: int = 0
+    pooled: bool = False
+    readout: Readout = ()
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
+        check_readout(self.readout, self.depth)
         x = self._tokens((images / 2 + 0.5 - jnp.array(self.mean)) / jnp.array(self.std))
-        for block in range(self.depth):
-            name = f"block{block}"
-            # Only the class token leaves the last block, so no other needs working out there.
-            kept = 1 if block == self.depth - 1 else x.shape[1]
-            attended = self._attend(self._norm(f"{name}_norm1", x), kept, name)
-            x = x[:, :kept] + self._scaled(f"{name}_scale1", attended)
-            y = self._dense(f"{name}_fc1", self.hidden, self._norm(f"{name}_norm2", x))
-            y = self._dense(f"{name}_fc2", self.width, _gelu(y))
-            x = x + self._scaled(f"{name}_scale2", y)
-        return self._norm("norm", x[:, 0]).astype(jnp.float32)
+        read, patches = {block for _, block, _ in self.readout}, {}
+        for block in range(1, self.depth + 1):
+            only_class_token = block == self.depth and block not in read and not self.pooled
+            x = self._block(block - 1, x, 1 if only_class_token else None)
+            if block in read:
+                patches[block] = x[:, self.first_patch :]
+        x = self._pool(self._norm("norm", x)) if self.pooled else self._norm("norm", x[:, 0])
+        output = x.astype(jnp.float32)
+        if not self.readout:
+            return output
+        parts = [summarise(statistic, patches[block]) for statistic, block, _ in self.readout]
+        return joined([output, *parts], [1.0, *(weight for *_, weight in self.readout)])
+
+    @property
+    def first_patch(self) -> int:
+        """How many tokens come before the patches."""
+        return 0 if self.pooled else 1 + self.registers
 
     @nn.nowrap
     def _tokens(self, images: Array) -> Array:
@@ -69,57 +83,48 @@ class VisionTransformer(Backbone):
             -1, rows, side, columns, side * 3
         )
         patches = tiles.transpose(0, 1, 3, 2, 4).reshape(-1, rows * columns, side * side * 3)
-        first = self.param("class_token", _TOKEN_INIT, (1, 1, self.width))
-        learned = self.param("positions", _TOKEN_INIT, (self.grid, self.grid, self.width))
-        down, across = _bicubic(self.grid, rows), _bicubic(self.grid, columns)
+        learned_tokens = [] if self.pooled else [self._learned("class_token", 1, count)]
+        learned = self.param("positions", TOKEN_INIT, (self.grid, self.grid, self.width))
+        resample = _smooth_bicubic if self.antialias else _bicubic
+        down, across = resample(self.grid, rows), resample(self.grid, columns)
         positions = across @ (down @ learned.reshape(self.grid, -1)).reshape(rows, self.grid, -1)
         x = self._dense("patches", self.width, patches) + positions.reshape(-1, self.width)
-        first = jnp.broadcast_to(first, (count, 1, self.width))
-        return jnp.concatenate([first, x], axis=1).astype(self.dtype)
+        if self.registers:
+            learned_tokens.append(self._learned("register_tokens", self.registers, count))
+        return jnp.concatenate([*learned_tokens, x], axis=1).astype(self.dtype)
 
     @nn.nowrap
-    def _attend(self, x: Array, queries: int, name: str) -> Array:
-        """What the first `queries` tokens gather from all of them."""
-        size = self.width // self.heads
-
-        def by_head(kind: str, x: Array) -> Array:
-            y = self._dense(f"{name}_{kind}", self.width, x)
-            return y.reshape(-1, x.shape[1], self.heads, size).transpose(0, 2, 1, 3)
-
-        query, key, value = by_head("query", x[:, :queries]), by_head("key", x), by_head("value", x)
-        weights = jax.nn.softmax((query * size**-0.5) @ key.transpose(0, 1, 3, 2))
-        mixed = (weights @ value).transpose(0, 2, 1, 3).reshape(-1, queries, self.width)
-        return self._dense(f"{name}_output", self.width, mixed)
+    def _learned(self, name: str, tokens: int, images: int) -> Array:
+        learned = self.param(name, TOKEN_INIT, (1, tokens, self.width))
+        return jnp.broadcast_to(learned, (images, tokens, self.width))
 
     @nn.nowrap
-    def _dense(self, name: str, width: int, x: Array) -> Array:
-        return nn.Dense(width, dtype=self.dtype, name=name)(x)
-
-    @nn.nowrap
-    def _norm(self, name: str, x: Array) -> Array:
-        return nn.LayerNorm(self.epsilon, self.dtype, use_fast_variance=False, name=name)(x)
-
-    @nn.nowrap
-    def _scaled(self, name: str, x: Array) -> Array:
-        if not self.layer_scale:
-            return x
-        return x * self.param(name, nn.initializers.ones, (self.width,)).astype(self.dtype)
-
-
-def _gelu(x: Array) -> Array:
-    return x * 0.5 * (1 + jax.lax.erf(x * 0.5**0.5))
+    def _pool(self, patches: Array) -> Array:
+        x = self._attend("pool", self._learned("probe", 1, patches.shape[0]), patches)
+        return (x + self._perceptron("pool", x))[:, 0]
 
 
 def _bicubic(source: int, target: int) -> np.ndarray:
     """The matrix that resamples as PyTorch does: `jax.image.resize` has another cubic and edges."""
     centres = (np.arange(target) + 0.5) * source / target - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
-    far = np.abs(centres[:, None] - taps)
-    weights = np.where(
-        far <= 1, np.polyval([1.25, -2.25, 0, 1], far), np.polyval([-0.75, 3.75, -6, 3], far)
-    )
     chosen = np.eye(source)[taps.clip(0, source - 1)]
+    weights = _cubic(centres[:, None] - taps, slope=-0.75)
     return np.einsum("tk,tks->ts", weights, chosen).astype(np.float32)
+
+
+def _smooth_bicubic(source: int, target: int) -> np.ndarray:
+    """As PyTorch does with `antialias`: the kernel widens to cover what is shrunk."""
+    centres = (np.arange(target) + 0.5) * source / target - 0.5
+    weights = _cubic((centres[:, None] - np.arange(source)) / max(source / target, 1), slope=-0.5)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _cubic(offsets: np.ndarray, slope: float) -> np.ndarray:
+    """Keys's kernel, which has this slope at an offset of one."""
+    far = np.abs(offsets).clip(max=2)
+    near = np.polyval([slope + 2, -slope - 3, 0, 1], far)
+    return np.where(far <= 1, near, slope * np.polyval([1, -5, 8, -4], far))
 
 
 PUBLISHED: dict[str, Callable[..., VisionTransformer]] = {

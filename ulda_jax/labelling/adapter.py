@@ -11,13 +11,13 @@ from jaxtyping import Array, Float
 
 from ulda_jax import augment, episodes, heads, objectives
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.types import Augment, Episode
+from ulda_jax.geometry.vectors import unit
 from ulda_jax.images.decoding import Entry, decode_all
-from ulda_jax.images.folders import scan
+from ulda_jax.images.folders import Images, scan
 from ulda_jax.learner import Learner, State
-from ulda_jax.propagation.linear import Features, unit
+from ulda_jax.propagation.linear import Features
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.embedding import Embedding, embed_folder, with_pixel_range
 from ulda_jax.store.model import Model
@@ -44,7 +44,7 @@ def fit_adapter(
     steps: int = 300,
     seed: int = 0,
 ) -> tuple[Float[np.ndarray, " features"], Float[np.ndarray, "features features"]]:
-    """The `centre` and `matrix` with which `(unit(features) - centre) @ matrix` is adapted.
+    """Learn a linear change of frozen features that suits one pool of images, with no labels.
 
     In a pretext episode each image is a class. Its support is the augmented view, and its queries
     are the plain image and its nearest neighbours.
@@ -54,6 +54,9 @@ def fit_adapter(
         views: Of one augmented view of each of the pool's first images.
         steps: Each is one episode.
         seed: Decides the first weights and the episodes.
+
+    Returns:
+        The `centre` and `matrix` with which `(unit(features) - centre) @ matrix` is adapted.
     """
     if len(features) <= _NEIGHBOURS or not 2 <= len(views) <= len(features):
         raise UldaError(
@@ -84,18 +87,25 @@ def fit_adapter(
 
 def adapt(
     model: AnyModel,
-    images: PathLike,
+    images: Images,
     *,
     view: Augment | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Embedding:
-    """As `embed`, through an adapter that is learned from these images.
+    """Embed images through an adapter that is learned from those same images.
 
-    Saved by `numpy.savez(file, **embedding._asdict())`, the result serves as a model.
+    Saved by `numpy.savez(file, **embedding.to_record())`, the result serves as a model.
 
     Args:
+        model: From `load_model`. It cannot be stored features.
+        images: As for `embed`.
         view: What the adapter learns to ignore. Default: a crop, a flip and colour jitter.
+        seed: Decides the views, the first weights and the episodes.
+        progress: Told how far the work has come.
+
+    Returns:
+        The adapted `features`, and their `paths`.
     """
     if not all(isinstance(part, Model) for part in model.parts):
         raise UldaError("An adapter needs features of augmented images, which a .npz file lacks.")

@@ -22,6 +22,9 @@ from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.model import Model
 from ulda_jax.store.packing import networks
 
+OPSET = 21
+"""Left to the converter, it would rise with its releases, and shut out older runtimes."""
+
 
 def export_onnx(
     path: Path,
@@ -42,13 +45,19 @@ def export_onnx(
     ways = list(dict.fromkeys(part.preprocessing for part in parts))
     endings = ["", *(f"_{number}" for number in range(2, len(ways) + 1))]
     inputs = [f"pixels{ending}" for ending in endings]
-    described = {f"preprocessing{e}": how._asdict() for e, how in zip(endings, ways, strict=True)}
+    described = {
+        f"preprocessing{e}": preprocessing.to_record()
+        for e, preprocessing in zip(endings, ways, strict=True)
+    }
 
     def classify(*pixels: Array) -> tuple[Array, ...]:
         features = [_features(part, pixels[ways.index(part.preprocessing)]) for part in parts]
         return tuple(decide(model.join(features)))
 
-    probes = [np.random.default_rng(0).integers(0, 256, (3, *how.shape), np.uint8) for how in ways]
+    probes = [
+        np.random.default_rng(0).integers(0, 256, (3, *preprocessing.shape), np.uint8)
+        for preprocessing in ways
+    ]
     with jax.default_matmul_precision("float32"):
         expected = jax.device_get(jax.jit(classify)(*probes))
     with _quietly():
@@ -65,9 +74,17 @@ def export_onnx(
                 f'{version("flax")} ({error}). pip install ".[onnx]" gives versions that work.'
             ) from error
         try:
-            shapes = [jax.ShapeDtypeStruct(("N", *how.shape), np.uint8) for how in ways]
+            shapes = [
+                jax.ShapeDtypeStruct(("N", *preprocessing.shape), np.uint8)
+                for preprocessing in ways
+            ]
             graph = jax2onnx.to_onnx(
-                classify, shapes, model_name="ulda_jax", input_names=inputs, output_names=outputs
+                classify,
+                shapes,
+                model_name="ulda_jax",
+                opset=OPSET,
+                input_names=inputs,
+                output_names=outputs,
             )
             graph.graph.ClearField("value_info")  # the converter leaves stale shapes in it
             metadata = {name: json.dumps(x) for name, x in {**about, **described}.items()}

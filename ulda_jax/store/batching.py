@@ -13,6 +13,19 @@ from ulda_jax._base.types import Tree
 from ulda_jax.backbones.base import batch_size
 
 _AHEAD = 2  # batches that are kept waiting, so that no device is idle
+_ACCELERATOR_PIXELS, _ACCELERATOR_IMAGES = 2**22, 512
+
+
+def images_per_device(image_size: int, platform: str) -> int:
+    """A CPU wants a batch that stays in its caches, and an accelerator one that fills it.
+
+    There it is a power of two, which divides the windows that images are decoded in: 64 at 224
+    pixels, and 128 at 168. A layer of 64 channels at full size then takes at most 1 GiB.
+    """
+    if platform == "cpu":
+        return batch_size(image_size)
+    fitting = min(max(_ACCELERATOR_PIXELS // image_size**2, 1), _ACCELERATOR_IMAGES)
+    return 2 ** (fitting.bit_length() - 1)
 
 
 class Batched:
@@ -39,7 +52,7 @@ class Batched:
 
     def __call__(self, pixels: np.ndarray | DiskArray) -> Iterator[np.ndarray]:
         """The results in order, a batch at a time."""
-        size = self._mesh.size * batch_size(pixels.shape[1])
+        size = self._mesh.size * images_per_device(pixels.shape[1], self._mesh.devices[0].platform)
         started: deque[tuple[Array, int]] = deque()
         for start in range(0, len(pixels), size):
             batch = pixels[start : start + size]

@@ -10,9 +10,10 @@ from safetensors.numpy import save
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import atomic, parse_versioned
 from ulda_jax.store.checkpoints import Flat
+from ulda_jax.store.migrations.classifier import upgraded
 from ulda_jax.store.model import tree_digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".ulda"
 _KEY = "ulda_jax"
 
@@ -37,4 +38,4 @@ def read_bundle(path: Path) -> tuple[dict[str, Any], Flat]:
         raise UldaError(f"{path} is damaged or is not an exported classifier.") from error
     if description.get("checksum") != tree_digest(arrays):
         raise UldaError(f"{path} is damaged: its weights do not match their checksum.")
-    return description, arrays
+    return upgraded(description, arrays)

@@ -1,6 +1,7 @@
 """The features of a user's images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, TypeVar, cast
 
@@ -9,11 +10,10 @@ import numpy as np
 from ulda_jax._base import housekeeping
 from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import warn
-from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import scan
+from ulda_jax.images.folders import Images, scan
 from ulda_jax.images.preprocessing import AUTO, UNSTATED, Preprocessing
 from ulda_jax.images.reports import report_skipped, summarise
 from ulda_jax.images.survey import Facts
@@ -43,17 +43,28 @@ class Embedded(NamedTuple):
 
 
 class Embedding(NamedTuple):
+    """What `embed` gives: a row of `features` for each of `paths`."""
+
     features: np.ndarray
     paths: list[str]
 
 
-def embed(model: AnyModel, images: PathLike, *, progress: Progress = silent) -> Embedding:
-    """The features of each readable image in a folder or archive, and its path from there."""
+def embed(model: AnyModel, images: Images, *, progress: Progress = silent) -> Embedding:
+    """Find the features of your images. They are cached, so the second time is quick.
+
+    Args:
+        model: From `load_model`.
+        images: A folder, an archive, a list of paths or of PIL images, or a uint8 array.
+        progress: Told how far the work has come.
+
+    Returns:
+        `features[N,D]` of the images that could be read, and their `paths` from the folder.
+    """
     embedded = embed_folder(model, images, progress)
     return Embedding(embedded.rows.mapped(), [entry.name for entry in embedded.entries])
 
 
-def embed_folder(model: AnyModel, images: PathLike, progress: Progress) -> Embedded:
+def embed_folder(model: AnyModel, images: Images, progress: Progress) -> Embedded:
     folder = scan(images)
     facts = folder.facts(progress) if _decodes(model) else []
     work = folder.compute if isinstance(folder, SharedFolder) else compute
@@ -73,7 +84,7 @@ def embed_entries(
 
 def with_pixel_range(
     model: SomeModel,
-    images: PathLike | None,
+    images: Images | None,
     labelled: Sequence[Entry] = (),
     progress: Progress = silent,
     *,
@@ -88,14 +99,19 @@ def with_pixel_range(
     if not _decodes(model):
         return model
     entries, facts = list(labelled), survey.facts_of(labelled, progress)
-    if images:
-        folder = scan(images)
+    origin = "The labelled set"
+    if images is not None:
+        origin = (folder := scan(images)).path
         entries, facts = entries + folder.entries, facts + folder.facts(progress)
-    return _settled(model, entries, facts, progress, str(images or "The labelled set"))
+    return _settled(model, entries, facts, progress, origin)
 
 
-def _without_the_first_rule(how: Preprocessing) -> Preprocessing:
-    return how._replace(pixel_range=AUTO) if how.pixel_range == UNSTATED else how
+def _without_the_first_rule(preprocessing: Preprocessing) -> Preprocessing:
+    return (
+        replace(preprocessing, pixel_range=AUTO)
+        if preprocessing.pixel_range == UNSTATED
+        else preprocessing
+    )
 
 
 def _decodes(model: AnyModel) -> bool:
@@ -115,9 +131,9 @@ def _settled(
             survey.report_range(origin, found)
         return found
 
-    def settle(how: Preprocessing) -> Preprocessing:
-        found = range_of(how.bands) if how.pixel_range == AUTO else None
-        return how._replace(pixel_range=found) if found else how
+    def settle(preprocessing: Preprocessing) -> Preprocessing:
+        found = range_of(preprocessing.bands) if preprocessing.pixel_range == AUTO else None
+        return replace(preprocessing, pixel_range=found) if found else preprocessing
 
     return cast(SomeModel, model.with_preprocessing(settle))
 
@@ -173,11 +189,8 @@ def _remarks(
 
 
 def _looked_up(stored: StoredFeatures, entries: Sequence[Entry]) -> Rows:
-    features, found = stored.lookup([entry.name for entry in entries])
-    rows = np.zeros((len(entries), stored.feature_size), np.float32)
-    rows[found] = features
+    rows, absent = stored.features_of(entries)
     (file := scratch_file()).write(rows.data)
-    absent = dict.fromkeys(np.flatnonzero(~found).tolist(), f"not in {stored.path.name}")
     return Rows(DiskArray(file, rows.shape[1:], np.float32), absent, {})
 
 

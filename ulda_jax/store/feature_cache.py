@@ -4,6 +4,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -120,8 +121,10 @@ def as_record(notes: str, features: np.ndarray) -> bytes:
 def _records(model: Model) -> Records:
     """The range of deep pixels is left to the keys, so that 8-bit images do not depend on it."""
     if model.preprocessing.pixel_range != UNSTATED:
-        model = model.with_preprocessing(lambda how: how._replace(pixel_range=AUTO))
-    return Records(cache_dir("features") / f"{model.digest[:32]}-{DECODING_VERSION}.sqlite")
+        model = model.with_preprocessing(
+            lambda preprocessing: replace(preprocessing, pixel_range=AUTO)
+        )
+    return Records(cache_dir("features") / f"{model.cache_key[:32]}-{DECODING_VERSION}.sqlite")
 
 
 def _keys(model: Model, facts: Sequence[Facts]) -> list[bytes]:

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones.base import initialise
+from ulda_jax.backbones.readout import check_readout
 from ulda_jax.backbones.vit import PUBLISHED, VisionTransformer
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes import parts
 from ulda_jax.store import checkpoints
 from ulda_jax.store.combined import AnyModel, together
-from ulda_jax.store.model import OBJECT, Model
+from ulda_jax.store.model import OBJECT, Model, Source, is_users
 
 
 def networks(model: AnyModel) -> list[Model]:
@@ -35,7 +36,7 @@ def networks(model: AnyModel) -> list[Model]:
 def pack_model(model: AnyModel) -> tuple[dict[str, Any], dict[str, Tree]]:
     """The first network is described at the top, and any others in the list `combine`."""
     first, *others = every = networks(model)
-    description = _describe(first) | ({"combine": list(map(_describe, others))} if others else {})
+    description = _describe(first) | {"combine": list(map(_describe, others))}
     return description, {_key(number): part.variables for number, part in enumerate(every)}
 
 
@@ -46,13 +47,14 @@ def unpack_model(
     backbone: str | nn.Module = "",
 ) -> AnyModel:
     """The inverse of `pack_model`. Of several networks, `backbone` is for the user's own."""
-    described, models = [description, *description.get("combine", [])], []
+    described, models = [description, *description["combine"]], []
     for number, part in enumerate(described):
         name, variables = part["backbone"], checkpoints.subtree(arrays, _key(number))
-        how = Preprocessing(**part["preprocessing"])
+        preprocessing = Preprocessing(**part["preprocessing"])
         given = backbone if len(described) == 1 or is_users(name) else ""
-        models.append(build_model(name, part.get("settings", {}), variables, how, source, given))
-        check_shapes(models[-1], source)
+        model = build_model(name, part.get("settings", {}), variables, preprocessing, source, given)
+        check_shapes(model, source)
+        models.append(dataclasses.replace(model, source=Source(part["name"], part["revision"])))
     return together(models)
 
 
@@ -61,15 +63,12 @@ def _key(number: int) -> str:
 
 
 def _describe(model: Model) -> dict[str, Any]:
-    described = {"backbone": model.backbone_name, "preprocessing": model.preprocessing._asdict()}
+    described = {"backbone": model.backbone_name, "preprocessing": model.preprocessing.to_record()}
+    described |= {"name": model.source.name, "revision": model.source.revision}
     return described | ({"settings": model.settings} if model.settings else {})
 
 
-def is_users(name: str) -> bool:
-    return name == OBJECT or parts.is_own(name)
-
-
-def confirmed(kind: str, stored: str, given: str, source: object) -> str:
+def trusted_part(kind: str, stored: str, given: str, source: object) -> str:
     """The part to use. A stored name never imports the user's code unless it is given again."""
     if stored == OBJECT and given in ("", OBJECT):
         raise UldaError(
@@ -85,6 +84,9 @@ def confirmed(kind: str, stored: str, given: str, source: object) -> str:
     return given or stored
 
 
+confirmed = trusted_part
+
+
 def build_model(
     name: str,
     settings: Mapping[str, Any],
@@ -96,17 +98,22 @@ def build_model(
     """The network `name` with `settings` for its fields, unless `backbone` gives another."""
     changed: dict[str, Any] = {}
     if isinstance(backbone, str):
-        chosen = confirmed("backbone", name, backbone, source)
+        chosen = trusted_part("backbone", name, backbone, source)
         module = PUBLISHED[chosen]() if chosen in PUBLISHED else parts.backbone(chosen)
         for field, value in settings.items() if chosen == name else ():
             if field not in {f.name for f in dataclasses.fields(module)} - {"parent", "name"}:
                 raise UldaError(f"{source} sets {field}, which {name} lacks. Upgrade ulda_jax.")
-            value = tuple(value) if isinstance(value, list) else value
+            value = _with_tuples(value)
             changed |= {field: value} if value != getattr(module, field) else {}
         module = module.clone(**changed) if changed else module
     else:
         chosen, module = OBJECT, backbone
     return Model(chosen, module, variables, preprocessing, changed)
+
+
+def _with_tuples(value: Any) -> Any:
+    """JSON has only lists, which a module's fields cannot be."""
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def check_shapes(model: Model, source: object) -> None:
@@ -116,7 +123,8 @@ def check_shapes(model: Model, source: object) -> None:
     image = jax.ShapeDtypeStruct((1, *model.preprocessing.shape), jnp.float32)
     module, blocks = model.backbone, 1
     if type(module) is VisionTransformer:  # its blocks are alike, and slow to trace
-        module, blocks = module.clone(depth=1), module.depth
+        check_readout(module.readout, module.depth)
+        module, blocks = module.clone(depth=1, readout=()), module.depth
     traced = shapes(jax.eval_shape(lambda x: initialise(module, jax.random.key(0), x), image))
     expected = {
         name.replace("block0_", f"block{block}_"): shape

@@ -1,0 +1,30 @@
+"""The `.ulda` file of an exported classifier."""
+
+from typing import Any
+
+import numpy as np
+
+from ulda_jax.store.checkpoints import Flat
+
+Stored = tuple[dict[str, Any], Flat]
+
+
+def version_1_to_2(description: dict[str, Any], arrays: Flat) -> Stored:
+    """Version 1 had no tags, kept no labels, and had one threshold for all classes."""
+    return description | {"tagged": False, "given": []}, arrays | {
+        "rule/offsets": np.zeros((), "f")
+    }
+
+
+def version_2_to_3(description: dict[str, Any], arrays: Flat) -> Stored:
+    """Version 2 said nothing of what made it, or of where its networks came from."""
+    unnamed = {"name": "", "revision": ""}
+    others = [network | unnamed for network in description.get("combine", [])]
+    return description | unnamed | {"combine": others, "made_by": None}, arrays
+
+
+def upgraded(description: dict[str, Any], arrays: Flat) -> Stored:
+    """A file's content, of any version, as the newest version holds it."""
+    for migration in (version_1_to_2, version_2_to_3)[description["format_version"] - 1 :]:
+        description, arrays = migration(description, arrays)
+    return description, arrays
