@@ -7,12 +7,20 @@ PYTEST = $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.13
 
-.PHONY: demo test test-versions test-floors test-pins wheel lint constraints
+# The tests start many processes, and each would otherwise compile JAX's sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all test-versions test-floors test-pins wheel lint constraints
 
 demo: $(VENV)/installed
 	$(BIN)/python -m experiments.train --flagfile=demo.flags
 
 test: $(VENV)/installed-dev
+	.ci/install chromium:chromium
+	$(PYTEST) -m "not slow"
+
+test-all: lint test-versions
+	.ci/install chromium:chromium firefox-esr:firefox-esr soffice:libreoffice-calc
 	$(PYTEST)
 
 # The wheel trains, predicts and exports with the oldest versions that it allows, and the newest.
@@ -24,8 +32,12 @@ test-floors: wheel
 test-pins: wheel
 	$(call smoke,$(NEWEST_PYTHON),constraints.txt)
 
+# pyenv shows only its chosen Python, so uv is told where the others are.
+PYENV_BINS = $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.1[1-9].*/bin)
+PYENV_PYTHONS = $(if $(PYENV_BINS),UV_PYTHON_SEARCH_PATH="$(subst $() ,:,$(PYENV_BINS))")
+
 define smoke
-	$(BIN)/uv venv --quiet --clear --python $(1) build/$@
+	$(PYENV_PYTHONS) $(BIN)/uv venv --quiet --clear --python $(1) build/$@
 	$(BIN)/uv pip install --quiet --python build/$@ --constraint $(2) "$$(echo dist/*.whl)[heic,onnx]"
 	build/$@/bin/python .ci/smoke.py
 endef

@@ -8,6 +8,7 @@ import re
 import runpy
 import subprocess
 import sys
+import tarfile
 
 import numpy as np
 import pytest
@@ -96,3 +97,26 @@ def test_the_parts_in_the_docs_work_by_name(benchmark_folder, tmp_path, monkeypa
 def test_the_program_in_the_readme_learns(capsys):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1], {})
     assert float(re.search(r"accuracy=([\d.]+)", capsys.readouterr().out)[1]) > 70
+
+
+def test_the_notebook_predicts_digits_from_an_array(capsys):
+    script = runpy.run_path(str(EXAMPLES / "notebook.py"))
+    right = np.mean(script["frame"]["label"].astype(int) == script["truth"])
+    assert right > 0.7
+    assert script["accuracy"]["low"] <= right <= script["accuracy"]["high"]
+    assert len(capsys.readouterr().out) < 1000
+
+
+@pytest.mark.slow
+def test_the_project_program_runs_on_steel(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(real_data("fields/steel.tar.xz")) as archive:
+        archive.extractall(members=[m for m in archive if m.isfile()][::6], filter="data")
+    (tmp_path / "steel").rename("photos")
+    script = runpy.run_path(str(EXAMPLES / "project.py"))
+    truth, report = script["truth"], script["report"]
+    rows = ulda_jax.Classifier.load("classifier.ulda").predict("photos")
+    assert np.mean([row.label == truth[row.path] for row in rows]) > 0.95
+    assert sum(row.author == "accepted" for row in rows) > 10
+    for name, share in report["shares"].items():
+        assert share["low"] <= np.mean([x == name for x in truth.values()]) <= share["high"]

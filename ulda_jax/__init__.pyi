@@ -17,6 +17,7 @@ from ._base.types import Episode as Episode
 from ._base.types import Head as Head
 from ._base.types import Mix as Mix
 from ._base.types import Objective as Objective
+from ._base.types import TransductiveHead as TransductiveHead
 from .analysis.assessment import evaluate as evaluate
 from .backbones.base import Backbone as Backbone
 from .labelling.adapter import adapt as adapt

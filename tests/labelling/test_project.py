@@ -81,6 +81,13 @@ def test_running_a_cell_again_adds_nothing_and_none_takes_a_label_back(project):
     assert len(project.answers().entries) == 7
 
 
+def test_skipping_erases_no_label_and_the_image_is_not_asked_again(project):
+    before, (first,) = project.answers().entries, project.suggest(1)
+    project.skip([first, before[0].name])
+    assert (project.answers().entries, project.answers().skipped) == (before, {first})
+    assert first not in project.suggest(20)
+
+
 def test_only_the_report_looks_at_the_audit(project):
     before = project.predict(), project.suggest(5)
     project.label(dict.fromkeys(project.audit(30), "other"), audit=True)

@@ -166,12 +166,23 @@ class Project:
                 changes[name] = (cells or {LABEL: rows[name].label}) | {SKIPPED: ""}
         self.labels.record(changes, ACCEPTED)
 
+    def skip(self, paths: Iterable[Path]) -> None:
+        """Have `suggest` pass over images that you cannot label.
+
+        Args:
+            paths: The images. One that has a label keeps it.
+        """
+        self.labels.refresh()
+        labelled = {entry.name for entry in self.answers().entries}
+        self.labels.record({x: {SKIPPED: "yes"} for x in self._names(paths) if x not in labelled})
+
     def confirm(self, paths: Iterable[Path]) -> None:
         """Say that labels are right, which takes them off the list of likely mistakes.
 
         Args:
             paths: Labelled images that you looked at again.
         """
+        self.labels.refresh()
         editing.confirm(self.labels, self._names(paths))
 
     def undo(self, paths: Iterable[Path], *, audit: bool = False) -> None:
@@ -181,6 +192,7 @@ class Project:
             paths: The images. Each gets the answer that it had before, if any.
             audit: Whether to take back their answers in the audit.
         """
+        self.labels.refresh()
         editing.undo(self.labels, self._names(paths), audit)
 
     def audit(self, count: int = 100) -> list[Path]:
@@ -242,9 +254,26 @@ class Project:
         return report.build(self, target=target, unknown=unknown)
 
     def answers(self, audit: bool = False) -> Answers:
+        """Look at the answers that stand.
+
+        Args:
+            audit: Whether to give the audit's, in place of the labels.
+
+        Returns:
+            The answered `entries`, each with its `name` and `label`, and by name the `events`,
+            each with its `origin`, `time` and `cells`.
+        """
         return Answers.of(self.labels.snapshot, self.labels.names, audit)
 
     def embedded_answers(self, audit: bool = False) -> tuple[Answers, np.ndarray]:
+        """Get the answers with their images' features, to fit something of your own.
+
+        Args:
+            audit: As for `answers`.
+
+        Returns:
+            The answers, less the images that cannot be read, and a row of features for each entry.
+        """
         answers = self.answers(audit)
         entries, features, unread = self.features.of(answers.entries)
         if unread:
@@ -257,6 +286,11 @@ class Project:
         return answers._replace(entries=entries), features
 
     def audit_order(self) -> list[str]:
+        """Put the whole folder in the order that `audit` draws from.
+
+        Returns:
+            The name of each image that is not known to be unreadable.
+        """
         # Copies are numbered, or they would be drawn together and narrow the intervals.
         seen: Counter[bytes] = Counter()
         places, unread = {}, self.features.unreadable
@@ -269,10 +303,12 @@ class Project:
 
     @property
     def columns(self) -> Columns:
+        """Your own columns, from the label tables and the metadata: by heading, then by path."""
         return self.labels.columns | self._metadata
 
     @property
     def groups(self) -> dict[str, str]:
+        """Each image's group. Empty if no `group` was given."""
         return grouping.groups_of(self.folder, self.group, self.columns)
 
     def rescan(self) -> bool:
