@@ -11,7 +11,7 @@ from tests.helpers import write_labels
 from ulda_jax import UldaError, UldaWarning
 from ulda_jax.images.folders import find_images
 from ulda_jax.labels.answers import read_labels
-from ulda_jax.labels.label_table import LabelTable
+from ulda_jax.labels.label_set import LabelSet
 
 NFC, NFD = (unicodedata.normalize(form, "été/café.png") for form in ("NFC", "NFD"))
 AWKWARD = [
@@ -44,10 +44,10 @@ def contents(labels, images):
 
 
 def round_trip(tmp_path, names):
-    images, table = put(tmp_path / "images", names), LabelTable.new()
-    for number, image in enumerate(images):
-        table.set(image.name, label=str(number))
-    table.write(tmp_path / "t.csv")
+    images = put(tmp_path / "images", names)
+    labels = {image.name: {"label": str(number)} for number, image in enumerate(images)}
+    LabelSet(images, tmp_path / "kept.csv").record(labels)
+    shutil.copy(tmp_path / "kept.csv", tmp_path / "t.csv")  # with no history beside it
     assert len(images) == len(names)
     assert contents(tmp_path / "t.csv", images) == {
         image.content.read_bytes(): str(number) for number, image in enumerate(images)

@@ -80,6 +80,8 @@ def test_namesakes_in_other_folders_are_not_labelled(text):
         "path;label / 2.jpg;fox / 3.jpg;owl / 1.jpg;#WERT! / 1.jpg;Err:502 / 1.jpg;#NV",
         'path|label / 2.jpg|="fox" / 3.jpg|owl / 1.jpg|[]',
         "path,class,class_name,class_id / 2.jpg,0,fox,7 / 3.jpg,1,owl,8",
+        "path,class,class_name,ulda_event / 2.jpg,1,fox,1 / 3.jpg,1,owl,2",
+        "path,label / 2.jpg,fox / ３.jpg.,owl / Total,2",
         "path,category,species / 2.jpg,,fox / 3.jpg,,owl",
         'image,choice,label / 2.jpg,fox,"[{""x"": 1}]" / 3.jpg,owl,',
         "filename,width,class,xmin / 2_jpg.rf.0123456789abcdef0123456789abcdef.jpg,9,fox,1 / "

@@ -57,9 +57,9 @@ def test_two_sheets_of_labels_or_a_damaged_workbook_are_refused(tmp_path):
 
 def test_a_stray_cell_far_away_does_not_exhaust_the_memory(tmp_path):
     book = openpyxl.load_workbook(path := save(tmp_path / "t.xlsx", labels=ROWS))
-    book["labels"]["XFD1048576"] = "x"
+    book["labels"]["Z1048576"] = "x"
     book.save(path)
-    with pytest.raises(UldaError, match="t.xlsx"):
+    with pytest.raises(UldaError, match="t.xlsx.*stray cells"):
         read(path)
 
 

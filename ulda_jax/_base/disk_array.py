@@ -26,6 +26,11 @@ class DiskArray:
         return self.shape[0]
 
     def mapped(self) -> np.ndarray:
+        """Map the whole file, without reading it.
+
+        Returns:
+            A read-only array.
+        """
         if not len(self):
             return np.empty(self.shape, self.dtype)
         return np.memmap(self._file, self.dtype, "r", shape=self.shape)
@@ -34,11 +39,25 @@ class DiskArray:
         return np.array(self.mapped()[rows])
 
     def fixed_sample(self, most: int) -> np.ndarray:
-        """The sorted indices of at most `most` random rows, the same on every call."""
+        """Draw random rows, the same on every call.
+
+        Args:
+            most: How many, if there are so many.
+
+        Returns:
+            Their indices, sorted.
+        """
         return np.sort(np.random.default_rng(0).permutation(len(self))[:most])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """Many sorted rows. Reading them in pieces keeps most of the file out of memory."""
+        """Read many rows in pieces, which keeps most of the file out of memory.
+
+        Args:
+            rows: Their indices, sorted.
+
+        Returns:
+            Those rows.
+        """
         return np.concatenate(
             [self[piece] for piece in np.array_split(rows, len(rows) // 1024 + 1)]
         )

@@ -23,6 +23,11 @@ _DRAFT, _SEAL, _JOURNAL = ".draft-", ".seal", "-journal"
 
 
 def limit_bytes() -> int:
+    """Read the cache's limit from `$ULDA_CACHE_GB`.
+
+    Returns:
+        The limit in bytes.
+    """
     text = os.environ.get("ULDA_CACHE_GB") or str(DEFAULT_LIMIT_GB)
     try:
         return max(0, int(float(text) * 1e9))
@@ -31,6 +36,14 @@ def limit_bytes() -> int:
 
 
 def cannot_write(cause: object) -> UldaError:
+    """Word the error for a cache that cannot be written.
+
+    Args:
+        cause: What the system said.
+
+    Returns:
+        The error to raise.
+    """
     return UldaError(
         f"Cannot write to the cache in {cache_dir('')}: {cause}. Set XDG_CACHE_HOME to a folder "
         "that is writable and has room."
@@ -39,7 +52,11 @@ def cannot_write(cause: object) -> UldaError:
 
 @contextmanager
 def writing() -> Iterator[None]:
-    """Blames the cache for a system error that names no file of the user's."""
+    """Blame the cache for a system error that names no file of the user's.
+
+    Returns:
+        A context within which such an error becomes a `UldaError`.
+    """
     try:
         yield
     except OSError as error:
@@ -50,6 +67,11 @@ def writing() -> Iterator[None]:
 
 
 def mark_used(entry: Path) -> None:
+    """Put an entry last in the line for removal.
+
+    Args:
+        entry: Its file or folder.
+    """
     with suppress(OSError):  # a cache that is read-only can still be read
         os.utime(entry)
 
@@ -60,7 +82,17 @@ def cached_folder(
     build: Callable[[Path], None],
     outdated: Callable[[Path], bool] = lambda _: False,
 ) -> Path:
-    """The entry's folder, which `build` fills if it is absent, or has changed since it was made."""
+    """Get a folder from the cache, building it if it is absent or has changed since it was made.
+
+    Args:
+        kind: The part of the cache.
+        key: The entry's name in it.
+        build: Fills an empty folder.
+        outdated: Tells whether a whole entry must be built again.
+
+    Returns:
+        The folder.
+    """
     folder = cache_dir(kind) / key
     if (sealed := _is_sealed(folder)) and outdated(folder):
         remove(folder)
@@ -84,7 +116,11 @@ def cached_folder(
 
 
 def tidy(keep: Path | None = None) -> None:
-    """Remove abandoned drafts, then the entries longest unused, until the rest fit the limit."""
+    """Remove abandoned drafts, then the entries longest unused, until the rest fit the limit.
+
+    Args:
+        keep: An entry that must stay.
+    """
     entries = []
     for entry in (entry for kind in _KINDS for entry in cache_dir(kind).glob("*")):
         with suppress(OSError):  # another process may be tidying too
@@ -129,6 +165,11 @@ def _remove_if_abandoned(entry: Path) -> None:
 
 
 def remove(entry: Path) -> None:
+    """Delete what can be deleted of an entry.
+
+    Args:
+        entry: Its file or folder.
+    """
     if entry.is_dir():
         shutil.rmtree(entry, ignore_errors=True)
     else:

@@ -23,14 +23,24 @@ T = TypeVar("T")
 
 
 class Records(NamedTuple):
-    """Any number of processes and threads may share the file, and anyone may delete it.
+    """A cache of values by key, in one file.
 
-    What is lost or damaged reads as absent, and so is computed again.
+    Any number of processes and threads may share the file, and anyone may delete it. What is
+    lost or damaged reads as absent, and so is computed again.
     """
 
     path: Path
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """Look up some keys.
+
+        Args:
+            keys: Any number of them.
+
+        Returns:
+            The value of each that is there and whole.
+        """
+
         def select(database: sqlite3.Connection) -> dict[bytes, bytes]:
             found = {}
             for start in range(0, len(keys), _KEYS_PER_QUERY):
@@ -47,7 +57,11 @@ class Records(NamedTuple):
         return self._run(select)
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
-        """If the file alone passes the cache's limit, its oldest records go."""
+        """Store some values. If the file alone passes the cache's limit, its oldest records go.
+
+        Args:
+            values: By their keys.
+        """
 
         def insert(database: sqlite3.Connection) -> None:
             rows = ((key, value, _checksum(key, value)) for key, value in values.items())

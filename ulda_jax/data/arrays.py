@@ -13,7 +13,7 @@ from ulda_jax.images.preprocessing import AUTO, PixelRange, Preprocessing
 
 
 class LabelledImages(NamedTuple):
-    """`images` is uint8 `[N,H,W,C]`. `labels` is int32 `[N]`.
+    """One split of a data set: `images` as uint8 `[N,H,W,C]`, and `labels` as int32 `[N]`.
 
     Classes are numbered from 0 in the order of their names. An image with no class has -1.
     """
@@ -35,7 +35,7 @@ def load(
     data_dir: PathLike = "",
     progress: Progress = silent,
 ) -> LabelledImages:
-    """The images of one split, and their classes.
+    """Load one split of a data set as arrays.
 
     They are decoded once and cached. `images` maps that file, so it may be larger than memory.
 
@@ -58,8 +58,13 @@ def load(
         pad: Whether to pad images to a square, in place of stretching them.
         data_dir: Where names are looked up. Default: `$ULDA_DATA_DIR`.
         progress: Called with what is being done, how much is finished, and the total.
+
+    Returns:
+        The images and their classes.
     """
-    how = Preprocessing(image_size, channels, invert, pixel_range, tuple(bands), pad)
-    loaded = open_dataset(os.fspath(name_or_path), os.fspath(data_dir)).load(split, how, progress)
+    preprocessing = Preprocessing(image_size, channels, invert, pixel_range, tuple(bands), pad)
+    loaded = open_dataset(os.fspath(name_or_path), os.fspath(data_dir)).load(
+        split, preprocessing, progress
+    )
     nameless = int(loaded.classes[0] == "")  # it sorts first
     return LabelledImages(np.asarray(loaded.pixels.mapped()), loaded.labels - nameless)

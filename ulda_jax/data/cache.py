@@ -38,6 +38,16 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, files: Sequence[Path], list_entries: Callable[[], Sequence[Entry]]) -> "Source":
+        """Make a source that leaves nothing out and has no remarks.
+
+        Args:
+            files: All that the split depends on.
+            list_entries: Lists its images.
+
+        Returns:
+            The source.
+        """
+
         def read() -> Listing:
             entries = list_entries()
             return Listing(len(entries), entries)
@@ -45,10 +55,26 @@ class Source(NamedTuple):
         return cls(files, read)
 
     def key(self, *more: object) -> str:
+        """Name a cached result of this split.
+
+        Args:
+            *more: Whatever else the result depends on.
+
+        Returns:
+            A key that changes with the files, the settings or the decoder.
+        """
         return fingerprint(self.files, self.settings, DECODING_VERSION, *more)
 
     def remembered(self, question: object, answer: Callable[[Iterable[Entry]], Any]) -> Any:
-        """Some JSON that `answer` finds from the entries, without reading them a second time."""
+        """Find something out from the entries once, and cache it.
+
+        Args:
+            question: What is asked, as a part of the key.
+            answer: Works it out, as something that JSON can hold.
+
+        Returns:
+            The answer.
+        """
         records, key = Records(cache_dir("survey") / "splits.sqlite"), self.key(question).encode()
         if not (known := records.get([key])):
             records.put(known := {key: json.dumps(answer(self.read().entries)).encode()})
@@ -56,6 +82,8 @@ class Source(NamedTuple):
 
 
 class ImageSet(NamedTuple):
+    """A decoded split, with its pixels on disk."""
+
     name: str
     pixels: DiskArray
     labels: np.ndarray  # indices into `classes`
@@ -63,15 +91,30 @@ class ImageSet(NamedTuple):
     digest: str  # of the pixels, so it survives moving the files
 
 
-def load(name: str, source: Source, how: Preprocessing, progress: Progress = silent) -> ImageSet:
+def load(
+    name: str, source: Source, preprocessing: Preprocessing, progress: Progress = silent
+) -> ImageSet:
+    """Decode a split, or take it from the cache, and report what was left out.
+
+    Args:
+        name: What to call it in messages.
+        source: Its images.
+        preprocessing: How they become pixels.
+        progress: Told how many are decoded.
+
+    Returns:
+        The pixels and their classes.
+    """
     folder = cached_folder(
         "images",
-        source.key(name, how.to_record()),
-        lambda draft: _decode_into(draft, name, source, how, progress),
-        outdated=lambda folder: any(_decodes(Path(f), how) for f in _index(folder)["failed"]),
+        source.key(name, preprocessing.to_record()),
+        lambda draft: _decode_into(draft, name, source, preprocessing, progress),
+        outdated=lambda folder: any(
+            _decodes(Path(f), preprocessing) for f in _index(folder)["failed"]
+        ),
     )
     index = _index(folder)
-    pixels = DiskArray(folder / "pixels.u8", how.shape, np.uint8)
+    pixels = DiskArray(folder / "pixels.u8", preprocessing.shape, np.uint8)
     report_skipped(name, len(index["labels"]), index["skipped"])
     for remark in index["remarks"]:
         warn(remark)
@@ -83,17 +126,17 @@ def _index(folder: Path) -> dict[str, Any]:
     return json.loads((folder / "index.json").read_bytes())
 
 
-def _decodes(file: Path, how: Preprocessing) -> bool:
+def _decodes(file: Path, preprocessing: Preprocessing) -> bool:
     """A failure may have been for want of a decoder, a permission or memory, so none is final."""
     try:
-        decode(file, how)
+        decode(file, preprocessing)
     except UldaError:
         return False
     return True
 
 
 def _decode_into(
-    folder: Path, name: str, source: Source, how: Preprocessing, progress: Progress
+    folder: Path, name: str, source: Source, preprocessing: Preprocessing, progress: Progress
 ) -> None:
     listing = source.read()
     labels: list[str] = []
@@ -109,7 +152,7 @@ def _decode_into(
             yield entry
 
     with (folder / "pixels.u8").open("wb") as file:
-        for window in decode_all(noting_files(), listing.size, how):
+        for window in decode_all(noting_files(), listing.size, preprocessing):
             file.write(window.pixels.data)
             digest.update(window.pixels.data)
             labels += [entry.label for entry in window.entries]

@@ -30,7 +30,7 @@ _WHAT_TO_GET = {
 
 
 class Dataset(NamedTuple):
-    """A plain folder has just a `train` split, labelled by its subfolders."""
+    """A data set's splits. A plain folder has just `train`, labelled by its subfolders."""
 
     name: str
     splits: Splits
@@ -38,41 +38,72 @@ class Dataset(NamedTuple):
     disjoint: bool = True  # whether it is known that no class is in two splits
     first_pools: Sequence[Callable[[], Source]] = ()  # what the first release may have trained on
 
-    def settle(self, how: Preprocessing, progress: Progress = silent) -> Preprocessing:
-        """`how`, with the data set's own range of deep pixels if that was still to be found."""
-        if how.pixel_range != AUTO or self.eight_bit:
-            return how
+    def settle(self, preprocessing: Preprocessing, progress: Progress = silent) -> Preprocessing:
+        """Find the data set's own range of deep pixels, if that is still to be done.
+
+        Args:
+            preprocessing: The settings so far.
+            progress: Told how many images have been read.
+
+        Returns:
+            The settings, with that range if any image is deep.
+        """
+        if preprocessing.pixel_range != AUTO or self.eight_bit:
+            return preprocessing
 
         def find(entries: Iterable[Entry]) -> tuple[float, float] | None:
             sample = survey.deep_sample_of_stream(entries, progress)
-            return survey.find_range(sample, how.bands, progress)
+            return survey.find_range(sample, preprocessing.bands, progress)
 
         for source in self.splits.values():  # the training images decide, if any are deep
-            if found := source().remembered(("range", how.bands), find):
+            if found := source().remembered(("range", preprocessing.bands), find):
                 survey.report_range(self.name, found)
-                return replace(how, pixel_range=found)
-        return how
+                return replace(preprocessing, pixel_range=found)
+        return preprocessing
 
     def load(
-        self, split: str, how: Preprocessing, progress: Progress = silent, *, trained_on: str = ""
+        self,
+        split: str,
+        preprocessing: Preprocessing,
+        progress: Progress = silent,
+        *,
+        trained_on: str = "",
     ) -> ImageSet:
-        """`trained_on` is a run's digest: a run that began on fewer of the files stays on those."""
+        """Decode one split, or take it from the cache.
+
+        Args:
+            split: `train`, `val` or `test`.
+            preprocessing: How its images become pixels.
+            progress: Told how many are decoded.
+            trained_on: A stored run's digest of its images. A run that began on fewer of the files
+                stays on those.
+
+        Returns:
+            The pixels and their classes.
+        """
         if split not in self.splits:
             raise UldaError(f"{self.name} has no {split} split, only: {', '.join(self.splits)}.")
         name = f"{self.name} ({split})" if len(self.splits) > 1 else self.name
-        how = self.settle(how, progress)
-        images = cache.load(name, self.splits[split](), how, progress)
-        if trained_on not in ("", images.digest) and not how.pixel_range:
+        preprocessing = self.settle(preprocessing, progress)
+        images = cache.load(name, self.splits[split](), preprocessing, progress)
+        if trained_on not in ("", images.digest) and not preprocessing.pixel_range:
             for source in self.first_pools:
                 with warnings.catch_warnings(action="ignore", category=UldaWarning):
-                    first = cache.load(name, source(), how, progress)
+                    first = cache.load(name, source(), preprocessing, progress)
                 if first.digest == trained_on:
                     warn(f"This run goes on with the {len(first.pixels):,} images it began with.")
                     return first
         return images
 
     def shared_classes(self, split: str) -> list[str]:
-        """The classes of `split` that `train` holds too. Nothing is decoded."""
+        """Find the classes of a split that are also trained on. Nothing is decoded.
+
+        Args:
+            split: The split to be scored.
+
+        Returns:
+            Their names.
+        """
         if self.disjoint or split == "train" or not {"train", split} <= self.splits.keys():
             return []
         trained, scored = (
@@ -83,7 +114,15 @@ class Dataset(NamedTuple):
 
 
 def open_dataset(data: str, data_dir: str = "") -> Dataset:
-    """`data` is a name, a path or `tfds:NAME`. Names are looked up in `data_dir`."""
+    """Find a data set's splits, without decoding any image.
+
+    Args:
+        data: A name, a path or `tfds:NAME`.
+        data_dir: Where names are looked up. Default: `$ULDA_DATA_DIR`.
+
+    Returns:
+        The data set.
+    """
     data_dir = data_dir or os.environ.get("ULDA_DATA_DIR", "")
     if not data:
         raise UldaError("No data was given. Set data to a folder of images or a data set's name.")

@@ -24,6 +24,14 @@ def _font_files() -> list[Path]:
 
 
 def source(split: str) -> Source:
+    """Describe one split of the characters.
+
+    Args:
+        split: `train`, `val` or `test`.
+
+    Returns:
+        Its images, which are drawn when they are read.
+    """
     return Source.of(_font_files(), partial(_entries, split))
 
 

@@ -27,6 +27,8 @@ Splits = dict[str, Callable[[], Source]]
 
 
 class Layout(NamedTuple):
+    """The splits that a folder holds, and what its owner should be told of it."""
+
     splits: Splits
     published: bool = False  # in 8 bits, with no class in two splits
     unlabelled: Sequence[Path] = ()  # folders or archives beside the splits
@@ -34,7 +36,14 @@ class Layout(NamedTuple):
 
 
 def find_layout(folder: Path) -> Layout:
-    """The splits of any known layout, or none."""
+    """Recognise how a data set's folder is laid out.
+
+    Args:
+        folder: The folder, or an archive of it.
+
+    Returns:
+        The splits of any known layout, or none.
+    """
     if folder.is_file() and is_archive(folder.name):
         folder = unpack(folder)
     if not folder.is_dir():
@@ -130,7 +139,15 @@ def _read_archive(archive: Path, split: str) -> Listing:
 
 
 def folder_source(root: Path, scored: bool = False) -> Source:
-    """A folder per class. Images in none of them can be trained on, but not scored."""
+    """Describe a split that is a folder per class.
+
+    Args:
+        root: Its folder or archive.
+        scored: Whether to leave out images in no class's folder, which can only be trained on.
+
+    Returns:
+        The split.
+    """
     folder = scan(root)
     folders = {entry.label for entry in folder.entries}
     classes = class_folders(f for f in folders if not any(map(is_unlabelled, f.split("/"))))
@@ -149,6 +166,15 @@ def folder_source(root: Path, scored: bool = False) -> Source:
 
 
 def with_unlabelled(train: Callable[[], Source] | None, parts: Sequence[Path]) -> Source:
+    """Add unlabelled images to a training split.
+
+    Args:
+        train: Makes that split, if there is one.
+        parts: Folders or archives of the unlabelled images.
+
+    Returns:
+        All of them as one split.
+    """
     sources = [train()] if train else []
     sources += [_unlabelled_source(part) for part in parts]
 

@@ -26,10 +26,23 @@ def _halves(folder: Path) -> list[Path]:
 
 
 def is_in(folder: Path) -> bool:
+    """Tell whether a folder holds Omniglot.
+
+    Args:
+        folder: Any folder.
+
+    Returns:
+        True if both halves are there, as zips or folders.
+    """
     return len(_halves(folder)) == 2
 
 
 def download(folder: Path) -> None:
+    """Fetch both zips, and check their checksums.
+
+    Args:
+        folder: Where to put them.
+    """
     import pooch
 
     for name, checksum in SHA256.items():
@@ -44,6 +57,15 @@ def download(folder: Path) -> None:
 
 
 def source(folder: Path, split: str) -> Source:
+    """Describe one split of the characters.
+
+    Args:
+        folder: Where Omniglot is.
+        split: `train`, `val` or `test`.
+
+    Returns:
+        Its images.
+    """
     halves = _halves(folder)
     files = [
         f for half in halves for f in ([half] if half.is_file() else files_of(find_images(half)))

@@ -98,7 +98,15 @@ def _read_tiered(path: Path, labels_path: Path) -> list[Entry]:
 
 
 def source(folder: Path, split: str) -> Source | None:
-    """The split named exactly `split`, in whichever of the layouts `folder` has."""
+    """Describe a split in whichever layout of pickles a folder has.
+
+    Args:
+        folder: The data set's folder.
+        split: The split, spelt as in its files' names.
+
+    Returns:
+        Its images, or None if there are no such files.
+    """
     if (path := folder / f"mini-imagenet-cache-{split}.pkl").exists():
         return Source.of([path], partial(_read_ren, path))
     # The files train_phase_val and train_phase_test hold training classes, and are never used.

@@ -18,6 +18,8 @@ _NO_LABEL = -1
 
 
 class Prepared(NamedTuple):
+    """A prepared data set, divided by class."""
+
     splits: dict[str, Source]
     first_train: Source  # as the first release read it: with repeats, and labelled images only
     eight_bit: bool
@@ -80,9 +82,17 @@ def _tfrecords(shard: Path) -> Iterator[bytes]:
 
 
 def open_prepared(name: str, data_dir: Path | None) -> Prepared:
-    """Its own splits usually share classes, so they are pooled and dealt out 64:16:20 by class.
+    """Open a prepared data set.
 
-    Images with no label are trained on. Without a class label, that is the whole of it.
+    Its own splits usually share classes, so they are pooled and dealt out 64:16:20 by class.
+
+    Args:
+        name: As TFDS calls it.
+        data_dir: Where to look before TFDS's own folder.
+
+    Returns:
+        The splits. Images with no label are trained on, and without a class label that is all of
+        them.
     """
     import tensorflow_datasets as tfds
 

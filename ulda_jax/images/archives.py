@@ -31,7 +31,7 @@ Member = tuple[PurePosixPath, Iterable[bytes] | None]
 
 
 class BadArchive(UldaError):
-    """Among other images it is one skipped item, for `reason`."""
+    """An archive that is not read. Among other images it is one skipped item, for `reason`."""
 
     def __init__(self, verdict: str, archive: Path, reason: str) -> None:
         super().__init__(f"{verdict} {archive}: {reason}.")
@@ -39,16 +39,38 @@ class BadArchive(UldaError):
 
 
 def is_archive(name: str) -> bool:
+    """Tell an archive by its name.
+
+    Args:
+        name: A file's name.
+
+    Returns:
+        True for a zip or a tar, compressed or not.
+    """
     return name.lower().endswith(_SUFFIXES)
 
 
 def unpack(archive: Path) -> Path:
-    """The folder that holds the archive's plain files."""
+    """Unpack an archive into the cache, unless it is there already.
+
+    Args:
+        archive: A zip or tar file.
+
+    Returns:
+        The folder that holds its plain files.
+    """
     return cached_folder("archives", fingerprint([archive]), partial(_unpack_into, archive))
 
 
 def left_out_of(folder: Path) -> dict[str, str]:
-    """Why each member that is not in an unpacked folder was left out."""
+    """Account for the members that were not unpacked.
+
+    Args:
+        folder: From `unpack`.
+
+    Returns:
+        The reason for each, by its name.
+    """
     return json.loads((folder / _LEFT_OUT).read_bytes())
 
 

@@ -21,6 +21,8 @@ _CORES_FOR_THREADS = 2
 
 
 class Entry(NamedTuple):
+    """An image: its name in tables, its class or folder, and its file, bytes or pixels."""
+
     name: str
     label: str
     content: Content
@@ -35,27 +37,40 @@ class Window(NamedTuple):
     notes: list[str]
 
 
-def _attempt(content: Content, how: Preprocessing, most_bytes: float) -> Decoded | str | None:
+def _attempt(
+    content: Content, preprocessing: Preprocessing, most_bytes: float
+) -> Decoded | str | None:
     """The image, or why it cannot be read, or None if it is larger than `most_bytes`."""
     try:
-        with opened(content, how) as picture:
-            return preprocess(picture, how) if picture.nbytes <= most_bytes else None
+        with opened(content, preprocessing) as picture:
+            return preprocess(picture, preprocessing) if picture.nbytes <= most_bytes else None
     except UldaError as error:
         return str(error)
 
 
 def _attempt_each(
-    contents: list[Content], how: Preprocessing, most_bytes: float
+    contents: list[Content], preprocessing: Preprocessing, most_bytes: float
 ) -> list[Decoded | str | None]:
-    return [_attempt(content, how, most_bytes) for content in contents]
+    return [_attempt(content, preprocessing, most_bytes) for content in contents]
 
 
-def decode_all(entries: Iterable[Entry], count: int, how: Preprocessing) -> Iterator[Window]:
-    """The next window is decoded while the caller works on this one."""
+def decode_all(
+    entries: Iterable[Entry], count: int, preprocessing: Preprocessing
+) -> Iterator[Window]:
+    """Decode many images. The next window is decoded while the caller works on this one.
+
+    Args:
+        entries: The images.
+        count: How many they are, which decides between threads and processes.
+        preprocessing: How they become pixels.
+
+    Returns:
+        Windows of the images, in their order.
+    """
     import joblib  # slow to import, and not needed when all is cached
 
     remaining, cores = iter(entries), joblib.cpu_count()
-    size = int(np.clip(_WINDOW_BYTES // np.prod(how.shape), 1, _WINDOW_IMAGES))
+    size = int(np.clip(_WINDOW_BYTES // np.prod(preprocessing.shape), 1, _WINDOW_IMAGES))
     size = size // 128 * 128 or size  # whole batches for a model
     many = count >= _WORTH_PROCESSES and cores > _CORES_FOR_THREADS
     parallel = joblib.Parallel(cores, "loky" if many else "threading", max_nbytes=None)
@@ -66,16 +81,22 @@ def decode_all(entries: Iterable[Entry], count: int, how: Preprocessing) -> Iter
         contents = [entry.content for entry in window]
         step = int(np.clip(len(window) // (4 * cores), 1, _MOST_PER_TASK))
         tasks = parallel(
-            joblib.delayed(_attempt_each)(contents[i : i + step], how, MAX_DECODED_BYTES / cores)
+            joblib.delayed(_attempt_each)(
+                contents[i : i + step], preprocessing, MAX_DECODED_BYTES / cores
+            )
             for i in range(0, len(contents), step)
         )
         # Images too large for a worker's share of the memory have waited, and go one at a time.
         attempts = zip(window, (result for task in tasks for result in task), strict=True)
-        pairs = [(e, result or _attempt(e.content, how, np.inf)) for e, result in attempts]
+        pairs = [
+            (e, result or _attempt(e.content, preprocessing, np.inf)) for e, result in attempts
+        ]
         good = [(entry, result) for entry, result in pairs if isinstance(result, Decoded)]
         return Window(
             [entry for entry, _ in good],
-            np.array([result.pixels for _, result in good], np.uint8).reshape(-1, *how.shape),
+            np.array([result.pixels for _, result in good], np.uint8).reshape(
+                -1, *preprocessing.shape
+            ),
             {entry.name: result for entry, result in pairs if isinstance(result, str)},
             [result.notes for _, result in good],
         )

@@ -19,7 +19,16 @@ _LOOKED_AT = 2**20  # the most pixels of an image that decide its range
 def to_eight_bits(
     values: np.ndarray, pixel_range: PixelRange, no_data: float | None = None
 ) -> np.ndarray:
-    """Scale `values[H,W,K]`. Without numbers in `pixel_range`, the image's own values decide."""
+    """Scale pixels of any depth to 0–255.
+
+    Args:
+        values: `[H,W,K]`.
+        pixel_range: Black and white. Without numbers in it, the image's own values decide.
+        no_data: A value that marks missing pixels, which become black.
+
+    Returns:
+        uint8 pixels of the same shape.
+    """
     if values.dtype == np.uint8:
         return values
     shared = isinstance(pixel_range, tuple)
@@ -62,10 +71,17 @@ def _own_range(values: np.ndarray, no_data: float | None) -> Range:
 
 
 def extent(values: np.ndarray, no_data: float | None) -> Range | None:
-    """What one image's values span, without stray pixels and fill values. None if all is fill.
+    """Measure what one image's values span, without stray pixels and fill values.
 
     A value counts if 2% of the pixels reach it, or all of a 3×3 patch: so a small bright object
     counts, and a hot pixel or a dead line does not.
+
+    Args:
+        values: `[H,W,K]`.
+        no_data: A value that marks missing pixels.
+
+    Returns:
+        The lowest and the highest, or None if all is fill.
     """
     step = math.ceil(math.sqrt(values.shape[0] * values.shape[1] / _LOOKED_AT))
     floats = _floats(values[::step, ::step], no_data)
@@ -89,10 +105,15 @@ def extent(values: np.ndarray, no_data: float | None) -> Range | None:
 
 
 def shared_range(extents: Sequence[Range], floating: bool) -> Range:
-    """One range for images of these `extents`, which the most extreme twentieth cannot move.
+    """Choose one range for many images, which the most extreme twentieth cannot move.
 
-    It is from 0 to a usual white level if the images fill an eighth of that, so that they look
-    like their 8-bit copies. Otherwise it is their own span, in round numbers.
+    Args:
+        extents: Each image's `extent`.
+        floating: Whether any has float pixels.
+
+    Returns:
+        From 0 to a usual white level if the images fill an eighth of that, so that they look like
+        their 8-bit copies. Otherwise their own span, in round numbers.
     """
     lows, highs = np.sort(extents, axis=0).T.tolist()
     strays = math.ceil(len(extents) / 20) if len(extents) >= 5 else 0
@@ -110,7 +131,16 @@ def shared_range(extents: Sequence[Range], floating: bool) -> Range:
 
 
 def misfit(values: np.ndarray, pixel_range: PixelRange, no_data: float | None) -> str:
-    """Says if the shared range leaves little of this image to see."""
+    """Check whether the shared range leaves little of an image to see.
+
+    Args:
+        values: `[H,W,K]`.
+        pixel_range: The data set's.
+        no_data: A value that marks missing pixels.
+
+    Returns:
+        What to tell the user, or nothing.
+    """
     if values.dtype == np.uint8 or not isinstance(pixel_range, tuple):
         return ""
     step = max(1, min(values.shape[:2]) // 128)

@@ -36,20 +36,51 @@ _CAMERA_RAW = _suffixes("arw cr2 cr3 dng nef nrw orf pef raf rw2 srw")
 
 
 def suffix_of(name: str) -> str:
+    """Take a file's extension, faster than `Path` does.
+
+    Args:
+        name: Its name or path.
+
+    Returns:
+        The extension in lower case, with its dot, or nothing.
+    """
     _, dot, suffix = name.rpartition(".")
     return "" if not dot or "/" in suffix else f".{suffix.lower()}"
 
 
 def is_clutter(name: str) -> bool:
+    """Recognise hidden files, recycle bins and what else systems leave in folders.
+
+    Args:
+        name: A file's or folder's own name.
+
+    Returns:
+        True if it is to be passed over in silence.
+    """
     return name.startswith(".") or name in _CLUTTER or name.casefold() in _RECYCLE_BINS
 
 
 def is_note(name: str) -> bool:
+    """Recognise the texts, tables and scripts that lie beside images.
+
+    Args:
+        name: A file's name.
+
+    Returns:
+        True if its extension is one of those.
+    """
     return suffix_of(name) in _NOTES
 
 
 def why_not_an_image(path: Path) -> str | None:
-    """For a file whose name does not tell. None if it is an image, and empty if it is a note."""
+    """Look into a file whose name does not tell what it is.
+
+    Args:
+        path: The file.
+
+    Returns:
+        None if it is an image, nothing if it is a note, and otherwise why it is skipped.
+    """
     if (suffix := suffix_of(path.name)) in _CAMERA_RAW:
         return "a camera's raw file; export it as TIFF or JPEG"
     try:

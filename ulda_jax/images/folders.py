@@ -190,14 +190,28 @@ def _members(archive: Path, prefix: str) -> Iterator[Found]:
 
 
 def files_of(entries: Iterable[Entry]) -> list[Path]:
+    """List the files of some images.
+
+    Args:
+        entries: The images.
+
+    Returns:
+        The paths of those that are not in memory.
+    """
     return [entry.content for entry in entries if isinstance(entry.content, Path)]
 
 
 def class_folders(labels: Iterable[str]) -> dict[str, str]:
-    """The class of each folder that holds images: `cat/batch2` is `cat`, beside `cat` or `dog`.
+    """Give each folder of images its class: `cat/batch2` is `cat`, beside `cat` or `dog`.
 
     Classes lie as deep as the shallowest of these folders, so `alphabet/letter` stays whole where
     all are of that form.
+
+    Args:
+        labels: The folders that hold images.
+
+    Returns:
+        The class of each.
     """
     folders = set(labels)
     level = min((folder.count("/") + 1 for folder in folders if folder), default=1)

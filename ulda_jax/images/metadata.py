@@ -12,7 +12,14 @@ _START_OF_SCAN = 0xDA
 
 
 def orientation_of(source: Image.Image | bytes) -> int:
-    """EXIF's orientation, from an image or from the EXIF block itself. Upright if unreadable."""
+    """Read EXIF's orientation.
+
+    Args:
+        source: An image, or the EXIF block itself.
+
+    Returns:
+        From 1 to 8. It is 1, upright, if the block is damaged.
+    """
     try:
         if isinstance(source, bytes):
             (exif := Image.Exif()).load(source)
@@ -24,7 +31,14 @@ def orientation_of(source: Image.Image | bytes) -> int:
 
 
 def without_metadata(data: bytes) -> tuple[bytes, int]:
-    """A PNG or JPEG file with only what its pixels need, and the orientation that it had."""
+    """Strip a PNG or JPEG file of all that its pixels do not need.
+
+    Args:
+        data: The file's bytes.
+
+    Returns:
+        The stripped file, and the orientation that it had.
+    """
     view, kept, exif = memoryview(data), [], b""
     for piece, needed, its_exif in (_png if data.startswith(PNG_MAGIC) else _jpeg)(view):
         exif = exif or its_exif
@@ -34,6 +48,14 @@ def without_metadata(data: bytes) -> tuple[bytes, int]:
 
 
 def png_orientation(data: bytes) -> int:
+    """Read a PNG's orientation without Pillow opening it.
+
+    Args:
+        data: The file's bytes.
+
+    Returns:
+        As `orientation_of`.
+    """
     return orientation_of(next((exif for _, _, exif in _png(memoryview(data)) if exif), b""))
 
 

@@ -35,11 +35,26 @@ class Picture(NamedTuple):
 
 
 def depth_of(dtype: np.dtype) -> str:
+    """Name a depth for messages.
+
+    Args:
+        dtype: The pixels' type.
+
+    Returns:
+        Such as `16-bit` or `32-bit float`.
+    """
     kind = {"f": " float", "c": " complex", "i": " signed"}.get(dtype.kind, "")
     return f"{8 * dtype.itemsize}-bit{kind}"
 
 
 def check_size(width: int, height: int, nbytes: int) -> None:
+    """Refuse a picture past the limits, before it is decoded.
+
+    Args:
+        width: In pixels.
+        height: In pixels.
+        nbytes: What it would take in memory.
+    """
     if width * height > MAX_PIXELS:
         raise UldaError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
     if nbytes > MAX_DECODED_BYTES:
@@ -50,13 +65,30 @@ def check_size(width: int, height: int, nbytes: int) -> None:
 
 
 def band_indices(bands: Sequence[int], count: int) -> list[int]:
-    """From numbers that start at 1."""
+    """Check the bands that the user chose against those that a file has.
+
+    Args:
+        bands: Counted from 1.
+        count: How many it has.
+
+    Returns:
+        The same bands, counted from 0.
+    """
     if max(bands, default=0) > count:
         raise UldaError(f"--bands asks for band {max(bands)}, and it has {count}")
     return [band - 1 for band in bands]
 
 
 def unused_note(used: int, count: int) -> str:
+    """Word the remark on bands that are left out.
+
+    Args:
+        used: How many are shown.
+        count: How many the file has.
+
+    Returns:
+        The remark, or nothing if all are used.
+    """
     if used >= count:
         return ""
     first = "the first is" if used == 1 else f"the first {used} are"
@@ -64,7 +96,16 @@ def unused_note(used: int, count: int) -> str:
 
 
 def from_samples(samples: np.ndarray, bands: Sequence[int], orientation: int = 1) -> Raster:
-    """Grey or RGB `samples[H,W]` or `[H,W,C]`, in which a second or fourth is alpha."""
+    """Take an array as a grey or colour picture.
+
+    Args:
+        samples: `[H,W]` or `[H,W,C]`, in which a second or fourth band is alpha.
+        bands: The ones to show instead, counted from 1.
+        orientation: As EXIF numbers it.
+
+    Returns:
+        The raster.
+    """
     if samples.ndim not in (2, 3) or not samples.size or np.atleast_3d(samples).shape[2] > 4:
         raise UldaError(f"pixels of shape {samples.shape} are neither [H,W] nor [H,W,1 to 4]")
     samples = np.atleast_3d(samples * np.uint8(255) if samples.dtype == np.bool_ else samples)

@@ -33,15 +33,38 @@ _JPEG2000_SIZE_MARKER = b"\xff\x4f\xff\x51"
 
 @cache
 def formats() -> list[str]:
+    """List the formats that Pillow decodes by itself.
+
+    Returns:
+        Their names.
+    """
     Image.init()
     return [name for name in Image.ID if name not in _NOT_DECODED]
 
 
 def is_heif(head: bytes) -> bool:
+    """Recognise HEIC, which needs a plug-in.
+
+    Args:
+        head: A file's first bytes.
+
+    Returns:
+        True for HEIC, and False for AVIF, which has the same container.
+    """
     return head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:40]
 
 
 def open_picture(file: IO[bytes], bands: tuple[int, ...], wanted_size: int) -> Picture:
+    """Open a file of any format that Pillow knows.
+
+    Args:
+        file: The open file.
+        bands: The ones to show, counted from 1. By default, the first frame.
+        wanted_size: A JPEG is decoded at a reduced size, down to twice this.
+
+    Returns:
+        The picture, with only its header read.
+    """
     head = _whole(file, 4096)
     # Pillow keeps only the top byte of deep colour, which turns 12-bit pictures black.
     if head.startswith(metadata.PNG_MAGIC) and head[24:25] == b"\x10":

@@ -28,10 +28,16 @@ FLAG_HELP = {
 
 @dataclass(frozen=True, repr=False)
 class Preprocessing:
-    """Images become `size`×`size`, with 1 or 3 channels, and are negated if `invert`.
+    """How an image becomes a model's input. A model stores it, and reads later images by it.
 
-    `pixel_range` and `bands` may be given as their flags spell them. It unpacks as its first three
-    fields, which are all that it had when it was first released as a named tuple.
+    Args:
+        size: The side of the square that each image is resized to.
+        channels: 1 for grey, 3 for colour.
+        invert: Whether to negate the images.
+        pixel_range: `(black, white)` for images of more than 8 bits, `auto` or `each`.
+        bands: The band to show as grey, or up to three as red, green and blue, counted from 1.
+            Both this and the range may also be given as their flags spell them.
+        pad: Whether to pad images to a square, in place of stretching them.
     """
 
     size: int
@@ -47,12 +53,22 @@ class Preprocessing:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The height, width and channels of a model's input."""
         return (self.size, self.size, self.channels)
 
     def overridden(
         self, *, pixel_range: PixelRange = "", bands: Sequence[int] = (), pad: bool = False
     ) -> "Preprocessing":
-        """With whichever of these were given. A range found for other bands is found again."""
+        """Apply the settings that a user gave over those that were stored.
+
+        Args:
+            pixel_range: A range, `auto` or `each`, if given.
+            bands: If given. A range that was found for other bands is then found again.
+            pad: Whether padding was asked for.
+
+        Returns:
+            The new settings.
+        """
         new = dataclasses.replace(self, bands=bands or self.bands, pad=pad or self.pad)
         found_for_others = new.bands != self.bands and isinstance(self.pixel_range, tuple)
         return dataclasses.replace(

@@ -37,25 +37,44 @@ Content = Path | bytes | np.ndarray
 
 
 class Decoded(NamedTuple):
-    """`notes` has the file's depth, then a line for each thing that its owner should know."""
+    """A model's input. `notes` has the file's depth, then a line for each remark to its owner."""
 
     pixels: np.ndarray
     notes: str
 
 
-def decode(content: Content, how: Preprocessing) -> np.ndarray:
-    with opened(content, how) as picture:
-        return preprocess(picture, how).pixels
+def decode(content: Content, preprocessing: Preprocessing) -> np.ndarray:
+    """Turn one image into a model's input. A `UldaError` says why it cannot be.
 
+    Args:
+        content: A file, its bytes, or pixels.
+        preprocessing: The model's settings.
 
-def open_image(content: Content, wanted_size: int, how: Preprocessing | None = None) -> Image.Image:
-    """The picture, upright and opaque, in 8-bit grey or RGB. A `UldaError` says why not.
-
-    It shows the bands and the range of `how`. A JPEG may be reduced, to twice `wanted_size`.
+    Returns:
+        uint8 pixels of `preprocessing.shape`.
     """
-    how = replace(how, size=wanted_size) if how else Preprocessing(wanted_size)
-    with opened(content, how) as picture:
-        return _render(picture, how.pixel_range)[0]
+    with opened(content, preprocessing) as picture:
+        return preprocess(picture, preprocessing).pixels
+
+
+def open_image(
+    content: Content, wanted_size: int, preprocessing: Preprocessing | None = None
+) -> Image.Image:
+    """Open an image to be shown. A `UldaError` says why it cannot be.
+
+    Args:
+        content: A file, its bytes, or pixels.
+        wanted_size: A JPEG may be reduced, to twice this.
+        preprocessing: Gives the bands and the range to show.
+
+    Returns:
+        The picture, upright and opaque, in 8-bit grey or RGB.
+    """
+    preprocessing = (
+        replace(preprocessing, size=wanted_size) if preprocessing else Preprocessing(wanted_size)
+    )
+    with opened(content, preprocessing) as picture:
+        return _render(picture, preprocessing.pixel_range)[0]
 
 
 def upright_pixels(image: Image.Image) -> np.ndarray:
@@ -77,19 +96,30 @@ def upright_pixels(image: Image.Image) -> np.ndarray:
 
 
 @contextmanager
-def opened(content: Content, how: Preprocessing) -> Iterator[Picture]:
-    """Whatever goes wrong with the file, here or in the block, is raised as a `UldaError`."""
+def opened(content: Content, preprocessing: Preprocessing) -> Iterator[Picture]:
+    """Open an image and read its header.
+
+    Args:
+        content: A file, its bytes, or pixels.
+        preprocessing: Gives the bands, and the size that will be wanted.
+
+    Returns:
+        A context with the picture. Whatever goes wrong with the file, in opening it or in the
+        block, is raised as a `UldaError`.
+    """
     # Pillow warns of odd metadata. `catch_warnings` would not be safe with several threads.
     filters: Any = warnings.filters
     filters.insert(0, _IGNORE_PILLOW)
     try:
         if isinstance(content, np.ndarray):
             yield Picture(
-                lambda: from_samples(content, how.bands), content.nbytes, depth_of(content.dtype)
+                lambda: from_samples(content, preprocessing.bands),
+                content.nbytes,
+                depth_of(content.dtype),
             )
         else:
             with _open_file(content) as file:
-                yield _open_picture(file, how)
+                yield _open_picture(file, preprocessing)
     except UldaError:
         raise
     except Image.DecompressionBombError as error:
@@ -105,13 +135,22 @@ def opened(content: Content, how: Preprocessing) -> Iterator[Picture]:
             filters.remove(_IGNORE_PILLOW)
 
 
-def preprocess(picture: Picture, how: Preprocessing) -> Decoded:
-    image, remarks = _render(picture, how.pixel_range)
-    image = _in_mode(image, "L" if how.channels == 1 else "RGB")
-    square = _padded if how.pad else _stretched
-    pixels = np.asarray(square(image, how.size)).reshape(how.shape)
+def preprocess(picture: Picture, preprocessing: Preprocessing) -> Decoded:
+    """Decode an open picture into a model's input.
+
+    Args:
+        picture: From `opened`.
+        preprocessing: The model's settings.
+
+    Returns:
+        The pixels, and notes for their owner.
+    """
+    image, remarks = _render(picture, preprocessing.pixel_range)
+    image = _in_mode(image, "L" if preprocessing.channels == 1 else "RGB")
+    square = _padded if preprocessing.pad else _stretched
+    pixels = np.asarray(square(image, preprocessing.size)).reshape(preprocessing.shape)
     notes = "\n".join(filter(None, (picture.depth, *remarks)))
-    return Decoded(255 - pixels if how.invert else pixels, notes)
+    return Decoded(255 - pixels if preprocessing.invert else pixels, notes)
 
 
 def _open_file(content: Path | bytes) -> IO[bytes]:
@@ -125,17 +164,19 @@ def _open_file(content: Path | bytes) -> IO[bytes]:
     return content.open("rb")
 
 
-def _open_picture(file: IO[bytes], how: Preprocessing) -> Picture:
+def _open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
     head = file.read(len(fits.MAGIC))
     if head == fits.MAGIC:
-        return fits.open_picture(file, how.bands, how.size)
+        return fits.open_picture(file, preprocessing.bands, preprocessing.size)
     if not head.startswith(TIFF_MAGICS):
-        return pillow_formats.open_picture(file, how.bands, how.size)
+        return pillow_formats.open_picture(file, preprocessing.bands, preprocessing.size)
     from ulda_jax.images import tiffs  # slow to import
 
     file.seek(0)
     # Models from before ranges were stored have only ever seen a file's first page.
-    return tiffs.open_picture(file, how.bands, how.size, how.pixel_range != UNSTATED)
+    return tiffs.open_picture(
+        file, preprocessing.bands, preprocessing.size, preprocessing.pixel_range != UNSTATED
+    )
 
 
 def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str]]:

@@ -13,7 +13,13 @@ _MOST_REASONS = 20
 
 
 def report_skipped(origin: str, readable: int, skipped: Mapping[str, str]) -> None:
-    """Warn of the files that could not be read. It is an error if none could."""
+    """Warn of the files that could not be read. It is an error if none could.
+
+    Args:
+        origin: What to call the set.
+        readable: How many could.
+        skipped: The reason for each other, by its name.
+    """
     by_reason = _names_by(skipped.items())
     groups = [f"{listed(names, _NAMED_PER_REASON)} ({why})" for why, names in by_reason.items()]
     named = listed(groups, _MOST_REASONS, "; ")
@@ -36,7 +42,15 @@ def _full_list(skipped: Mapping[str, str]) -> Path:
 
 
 def summarise(origin: str, notes: Iterable[tuple[str, str]]) -> list[str]:
-    """What to warn of, from each image's name and its `Decoded.notes`."""
+    """Gather the notes on many images into a few warnings.
+
+    Args:
+        origin: What to call the set.
+        notes: Each image's name and its `Decoded.notes`.
+
+    Returns:
+        The warnings.
+    """
     depths: dict[str, list[str]] = defaultdict(list)
     remarks: dict[str, list[str]] = defaultdict(list)
     for text, names in _names_by(notes).items():
@@ -58,10 +72,29 @@ def summarise(origin: str, notes: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def counted(count: int, noun: str) -> str:
+    """Word a count.
+
+    Args:
+        count: The number.
+        noun: In the singular.
+
+    Returns:
+        Such as `1 image` or `2,000 images`.
+    """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: list[str], most: int, separator: str = ", ") -> str:
+    """List some names, and count the rest.
+
+    Args:
+        items: The names.
+        most: How many to show.
+        separator: What parts them.
+
+    Returns:
+        Such as `a, b, and 3 more`.
+    """
     more = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return separator.join(items[:most] + more)
 

@@ -29,6 +29,8 @@ PLAIN, COMPOSITE, DEEP, UNREADABLE = b"p", b"c", b"d", b"u"
 
 
 class Facts(NamedTuple):
+    """What is known of an image from its bytes and its header."""
+
     digest: bytes  # of the content, so it survives moving the file
     kind: bytes  # PLAIN if no rule for deep pixels or channels changes how it decodes
     stamp: bytes  # the file's, when it was read
@@ -56,7 +58,15 @@ def _stamp(content: Content, cwd: str) -> bytes:
 
 
 def facts_of(entries: Sequence[Entry], progress: Progress = silent) -> list[Facts]:
-    """A file is read only if it is new, has changed, or could not be read before."""
+    """Survey some images. A file is read only if it is new, has changed, or was unreadable before.
+
+    Args:
+        entries: The images.
+        progress: Told how many files have been read.
+
+    Returns:
+        The facts of each.
+    """
     records, cwd = _records("files"), str(Path.cwd())
     stamps = [_stamp(entry.content, cwd) for entry in entries]
     known = records.get(stamps)
@@ -82,12 +92,27 @@ def facts_of(entries: Sequence[Entry], progress: Progress = silent) -> list[Fact
 
 
 def still_holds(facts: Facts, entry: Entry) -> bool:
-    """False if the file has changed since it was surveyed, so that its digest may be another's."""
+    """Check that a file has not changed since it was surveyed.
+
+    Args:
+        facts: What was found then.
+        entry: The image.
+
+    Returns:
+        False if the digest may now be another's.
+    """
     return facts.kind != UNREADABLE and facts.stamp == _stamp(entry.content, str(Path.cwd()))
 
 
 def digests(entries: Sequence[Entry]) -> list[bytes]:
-    """Equal for copies of one file."""
+    """Identify images by their content.
+
+    Args:
+        entries: The images.
+
+    Returns:
+        A digest of each, equal for copies of one file.
+    """
     return [facts.digest for facts in facts_of(entries)]
 
 
@@ -109,12 +134,29 @@ def _examine(content: Content, its_stamp: bytes) -> Facts:
 
 
 def deep_sample(entries: Sequence[Entry], facts: Sequence[Facts]) -> dict[bytes, Entry]:
-    """The deep images that decide the range, by digest. Names and copies do not sway the choice."""
+    """Choose the deep images that decide the range. Names and copies do not sway the choice.
+
+    Args:
+        entries: All the images.
+        facts: Those of each.
+
+    Returns:
+        Up to 100 of them, by digest.
+    """
     deep = {f.digest: entry for entry, f in zip(entries, facts, strict=True) if f.kind == DEEP}
     return _smallest(deep)
 
 
 def deep_sample_of_stream(entries: Iterable[Entry], progress: Progress) -> dict[bytes, Entry]:
+    """Choose as `deep_sample` does, from more images than fit in memory.
+
+    Args:
+        entries: All the images, gone through once.
+        progress: Told how many have been read.
+
+    Returns:
+        Up to 100 of them, by digest.
+    """
     remaining = iter(entries)
     sample: dict[bytes, Entry] = {}
     while some := list(islice(remaining, _AT_A_TIME)):
@@ -129,13 +171,22 @@ def _smallest(sample: dict[bytes, Entry]) -> dict[bytes, Entry]:
 def find_range(
     sample: dict[bytes, Entry], bands: tuple[int, ...], progress: Progress
 ) -> depth.Range | None:
-    """The range that deep images share, or None if there are none with any data."""
-    records, how = _records("extents"), Preprocessing(1, pixel_range=AUTO, bands=bands)
+    """Find the range from black to white that deep images share.
+
+    Args:
+        sample: From `deep_sample`.
+        bands: The ones that are shown.
+        progress: Told how many have been measured.
+
+    Returns:
+        The range, or None if no image has any data.
+    """
+    records, preprocessing = _records("extents"), Preprocessing(1, pixel_range=AUTO, bands=bands)
     keyed = {digest + repr(bands).encode(): entry for digest, entry in _smallest(sample).items()}
     known = records.get(list(keyed))
     new = [key for key in keyed if key not in known]
     for done, key in enumerate(new, 1):
-        if measured := _measure(keyed[key].content, how):
+        if measured := _measure(keyed[key].content, preprocessing):
             known[key] = measured
         progress("Measuring brightness", done, len(new))
     records.put({key: known[key] for key in new if key in known})
@@ -145,9 +196,9 @@ def find_range(
     return depth.shared_range([row["extent"] for row in extents], any(r["float"] for r in extents))
 
 
-def _measure(content: Content, how: Preprocessing) -> bytes | None:
+def _measure(content: Content, preprocessing: Preprocessing) -> bytes | None:
     try:
-        with opened(content, how) as picture:
+        with opened(content, preprocessing) as picture:
             raster = picture.load()
             values = np.asarray(raster.values)
             extent = depth.extent(values, raster.no_data)
@@ -157,6 +208,12 @@ def _measure(content: Content, how: Preprocessing) -> bytes | None:
 
 
 def report_range(origin: str, found: depth.Range) -> None:
+    """Tell the user which range was found.
+
+    Args:
+        origin: What to call the set.
+        found: Black and white.
+    """
     warn(
         f"{origin} has images of more than 8 bits. In all of them {found[0]:g} is taken as black "
         f"and {found[1]:g} as white. --pixel_range=BLACK,WHITE sets another range."

@@ -45,7 +45,17 @@ class _Stack(NamedTuple):
 def open_picture(
     file: IO[bytes], bands: tuple[int, ...], wanted_size: int, join_channels: bool
 ) -> Picture:
-    """Without `bands`, it is the first page, or with `join_channels`, the first of each channel."""
+    """Open a TIFF file.
+
+    Args:
+        file: The open file.
+        bands: The ones to show, counted from 1. By default, the first page.
+        wanted_size: The side that the picture will be reduced to.
+        join_channels: Whether that default takes the first page of each channel.
+
+    Returns:
+        The picture, with only its header read.
+    """
     try:
         tiff = tifffile.TiffFile(file, _multifile=False)  # or each of a set would open them all
         page = tiff.pages.first

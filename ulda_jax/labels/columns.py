@@ -14,7 +14,6 @@ from ulda_jax.labels.headings import (
     PROBABILITY,
     SKIPPED,
     VAGUE_LABELS,
-    check_tag_name,
     is_types_row,
     label_fit,
     plain,
@@ -22,8 +21,6 @@ from ulda_jax.labels.headings import (
 from ulda_jax.labels.names import ImageIndex
 from ulda_jax.labels.path_columns import find_path_columns, listed_columns
 from ulda_jax.labels.sheets import cell_text, is_number, unguard
-
-__all__ = ["AUDIT", "EVENT", "PROBABILITY", "SKIPPED", "check_tag_name", "plain"]
 
 YES_OR_NO = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "x"), True),
@@ -161,6 +158,8 @@ def _label_column(source: Path, header: list[str], rows: list[list[str]]) -> int
     fitting = [at for at in fitting if fits[at] == 3 or any(cells[at])] or fitting
     best = [at for at in fitting if fits[at] == max(fits[x] for x in fitting)]
     worded = [at for at in best if not all(is_number(cell) for cell in cells[at] if cell)]
+    if len(worded) == 1 and EVENT in header:  # we have since added labels, and no numbers
+        return worded[0]
     for at in worded or best:  # others may repeat it, or give each of its classes a number
         if all(
             (cells[other] == cells[at] and any(cells[at]))
@@ -192,7 +191,7 @@ def _is_one_of_the_tags(column: int, header: list[str], rows: list[list[str]]) -
     answered = [at for at in spoken if _answers(at, rows) and names[at] not in NEVER_TAGS]
     if names[column] in VAGUE_LABELS:
         return column in answered and len(answered) > 1
-    return column in spoken and (bool(answered) or (plain(EVENT) in names and header[0] == "path"))
+    return column in spoken and bool(answered)
 
 
 def _answers(column: int, rows: list[list[str]]) -> list[str]:

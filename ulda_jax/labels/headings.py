@@ -145,6 +145,7 @@ def check_tag_name(name: str) -> None:
         name: The new tag.
     """
     taken = {*PATHS, *VAGUE_PATHS, *LABELS, *VAGUE_LABELS, *NEVER_TAGS}
+    reserved = label_fit(name) or plain(name).endswith(plain(PROBABILITY))
     pieces = {plain(piece) for piece in re.split("[,;\t]", name)}
-    if "\n" in name or not pieces.isdisjoint(taken) or plain(name).endswith(plain(PROBABILITY)):
+    if "\n" in name or not pieces.isdisjoint(taken) or reserved:
         raise UldaError(f"A tag cannot be called '{name}': that heading means something else.")

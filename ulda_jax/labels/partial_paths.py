@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -154,7 +155,7 @@ class PartialPaths:
 def _comparable(path: str) -> str:
     if is_from_elsewhere(path):
         path = unquote(path.replace("/?d=", "/")).partition("?")[0]
-    return loose(path)
+    return loose(unicodedata.normalize("NFKC", path).rstrip("."))  # as people type names
 
 
 def _stem(path: str) -> str:

@@ -119,11 +119,12 @@ class Table:
         Returns:
             The cells of each, which may be edited in place, and what they say.
         """
-        heading = plain(self.header[self.columns.path])
+        # Tables that were joined repeat their header, and people add a line of sums.
+        no_images = {plain(self.header[self.columns.path]), "total", "grandtotal", "```"} - {""}
         for number, cells in enumerate(self.body, self.title.count("\n") + 2):
             name = cells[self.columns.path]
-            if len(name) < 40 and heading and plain(name) == heading:
-                continue  # tables that were joined repeat their header
+            if len(name) < 40 and plain(name) in no_images:
+                continue
             if name.lstrip().startswith("[") and is_types_row(cells):
                 continue
             row = self._row(number, cells)

@@ -11,6 +11,7 @@ from ulda_jax.labels.sheets import MAX_TABLE_BYTES
 
 _MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip, and the container of .xls
 _MAX_UNPACKED_BYTES = 2**30
+_MAX_CELLS = 10_000_000
 
 
 def is_workbook(path: Path) -> bool:
@@ -38,7 +39,10 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """
     import python_calamine as calamine
 
-    too_large = UldaError(f"{path} is larger than the limit for a workbook. Save it as CSV UTF-8.")
+    too_large = UldaError(
+        f"{path} is past the limit of {_MAX_CELLS:,} cells or {MAX_TABLE_BYTES:,} bytes. Delete "
+        "any stray cells far from the table, or save it as CSV UTF-8."
+    )
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise too_large
     content = path.read_bytes()
@@ -50,7 +54,11 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = calamine.SheetVisibleEnum.Visible
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-        return {name: rows for name in names if (rows := _rows(book.get_sheet_by_name(name)))}
+        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        ends = [sheet.end for sheet in sheets.values() if sheet.end]
+        if sum((row + 1) * (column + 1) for row, column in ends) > _MAX_CELLS:
+            raise too_large
+        return {name: rows for name, sheet in sheets.items() if (rows := _rows(sheet))}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise UldaError(
             f"{path} is no workbook that can be read ({error}). Save it as .xlsx without a "
