@@ -5,7 +5,7 @@ import pytest
 
 from experiments.support import runtime
 from tests import helpers
-from tests.data.memory_bucket import bucket  # noqa: F401
+from tests.bucket_emulator import bucket  # noqa: F401
 
 # Most tests spend their time compiling. Those that compute a lot use `helpers.OPTIMISED`.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"

@@ -30,10 +30,14 @@ from .labelling.shortcuts import fit_classifier as fit_classifier
 from .labelling.suggestions import suggest as suggest
 from .learner import Learner as Learner
 from .recipes.config import Config as Config
+from .store.describing import describe_model as describe_model
 from .store.embedding import embed as embed
 from .store.feature_file import save_features as save_features
 from .store.loading import load_model as load_model
 from .store.model import Model as Model
+from .store.saving import save_model as save_model
+from .store.text import embed_text as embed_text
+from .store.text import text_scores as text_scores
 from .training.loop import train as train
 
 __version__: str

@@ -8,10 +8,10 @@ from typing import Any
 from absl import flags
 
 from experiments.support import flagfiles
-from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import as_path, check_writable
+from ulda_jax import UldaError
+from ulda_jax.files import as_path, check_writable
 from ulda_jax.images.preprocessing import FLAG_HELP
-from ulda_jax.recipes.config import Config
+from ulda_jax.recipes import Config, split_names
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.loading import DEFAULT_MODELS, load_model
 
@@ -23,7 +23,7 @@ class _Items(flags.ArgumentParser):
         self._kind = kind
 
     def parse(self, argument: str | Sequence[object]) -> tuple[object, ...]:
-        items = argument.split(",") if isinstance(argument, str) else map(str, argument)
+        items = split_names(argument) if isinstance(argument, str) else map(str, argument)
         return tuple(self._kind(item.strip()) for item in items if item.strip())
 
 
@@ -70,6 +70,7 @@ def define_model(values: flags.FlagValues, *, required: bool = False) -> None:
         "google/vit-base-patch16-224, timm/resnet18.a1_in1k, or a folder or .safetensors file."
     )
     if not required:
+        text += " Or best, which is slower and also searches by text."
         text += f" Or a .npz file of features and paths. Default: {' and '.join(DEFAULT_MODELS)}."
     define(values, "model", None if required else "", text)
     define(values, "backbone", "", "module:factory, if the model has a backbone of your own.")
