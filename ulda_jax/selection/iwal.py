@@ -6,8 +6,8 @@ import numpy as np
 import scipy  # which loads `special` only when it is used
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.geometry.clustering import compress, kmeans
 from ulda_jax._base.lengths import unit
+from ulda_jax.geometry.clustering import compress, kmeans
 from ulda_jax.selection.rounds import Choice, Round, State, class_names, generator
 from ulda_jax.selection.version_space import VersionSpace
 

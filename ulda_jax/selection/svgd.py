@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
-from ulda_jax.geometry.stein import summarise
 from ulda_jax._base.lengths import unit
+from ulda_jax.geometry.stein import summarise
 from ulda_jax.selection.rounds import Choice, Round, candidates, generator
 
 _MOST_SUMMARISED = 2000

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ulda_jax.geometry.clustering import kmeans
 from ulda_jax._base.lengths import unit
+from ulda_jax.geometry.clustering import kmeans
 from ulda_jax.selection.rounds import Choice, Round, candidates
 
 _NEIGHBOURS = 20
