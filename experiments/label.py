@@ -1,10 +1,12 @@
 """Label images in a browser, check the predictions, and take them away.
 
-python -m experiments.label --images=photos
+ulda label --images=photos
 """
 
+import os
 import signal
 import threading
+import time
 import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,15 +16,10 @@ from absl import flags
 
 from experiments.support import options
 from experiments.support.command import Command
-from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
-from ulda_jax._base.errors import UldaError
-from ulda_jax.app.opening import claimed, open_book
-from ulda_jax.app.project import Project
-from ulda_jax.app.server import serving
-from ulda_jax.app.session import Session
-from ulda_jax.images.folders import scan
-from ulda_jax.labelling.head_fits import AUTO, check_head
+from ulda_jax import Project, UldaError
+from ulda_jax.app import Session, serving
+from ulda_jax.files import as_path, check_writable
 
 _TABLE = "labels.csv"
 
@@ -31,52 +28,58 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "images", None, "A folder, or a zip or tar archive.")
     text = f"The .csv table to keep up to date. Default: {_TABLE}. The labels of any further table,"
     options.define_repeated(values, "labels", f"{text} or of a folder per class, are copied in.")
+    options.define_columns(values)
     options.define(values, "tags", (), "Ask yes or no for each of these, in place of one class.")
-    options.define(values, "port", 0, "The port on 127.0.0.1. Default: any that is free.")
+    options.define(values, "seed", 0, "Decides the suggestions and the audit.")
+    text = "The port on 127.0.0.1. Default: the last one for this table, or any that is free."
+    options.define(values, "port", 0, text)
+    text = "On JupyterHub, the hub's address. Behind another proxy, the address that leads to the "
+    options.define(values, "proxy", "", text + "port, in which {port} stands for its number.")
     options.define(values, "browser", True, "Open the address in a browser.")
     options.define_model(values)
-    options.define(values, "head", AUTO, "The classifier.")
+    options.define(values, "head", "auto", "The classifier.")
 
 
 def run(values: flags.FlagValues, _: Given) -> None:
-    check_head(values.head)
-    sources = [Path(source).expanduser() for source in values.labels]
-    table = next((s for s in sources if s.suffix.lower() == ".csv"), Path(_TABLE))
-    others = [source for source in sources if source != table]
+    sources = [as_path(source) for source in values.labels]
+    table = next((s for s in sources if s.suffix.lower() in (".csv", ".tsv")), Path(_TABLE))
+    check_writable(table)
     # A shell ignores it for a command that it starts in the background.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    session = Session(values.images)
-    with claimed(table), serving(session, values.port) as address:
+    session = Session(values.images, table)
+    with serving(session, values.port, values.proxy) as address:
         print(address, flush=True)
+        if "JUPYTERHUB_SERVICE_PREFIX" in os.environ and "/proxy/" not in address:
+            print("To open it through JupyterHub, add --proxy=https://YOUR.HUB.", flush=True)
         if values.browser:  # a text browser would hold this thread until it is closed
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         try:
-            project = session.project = _load(values, session, table, others)
+            project = _open(values, session, [table, *(s for s in sources if s != table)])
+            with session.working_on(project), suppress(KeyboardInterrupt):
+                print(f"Each label is saved in {table} at once. Press Ctrl+C to stop.", flush=True)
+                while True:
+                    time.sleep(3600)  # on Windows, Ctrl+C ends no other wait
         except (UldaError, OSError) as error:
             session.fail(str(error), expect_a_page=values.browser)
             raise
-        print(f"Each label is saved in {table} at once. Press Ctrl+C to stop.", flush=True)
-        with suppress(KeyboardInterrupt):
-            project.book.follow_until(threading.Event())
-        project.book.follow()
 
 
-def _load(
-    values: flags.FlagValues, session: Session, table: Path, others: Sequence[Path]
-) -> Project:
-    bars = Bars()
-
-    def progress(task: str, done: int, total: int) -> None:
-        bars(task, done, total)
-        session.report(task, done, total)
-
-    session.report("Finding the images")
-    folder = scan(values.images)
-    book = open_book(table, folder, others, values.tags)
+def _open(values: flags.FlagValues, session: Session, labels: Sequence[Path]) -> Project:
+    if not as_path(values.images).exists():  # before a model is downloaded
+        raise UldaError(f"{values.images} does not exist.")
     session.report("Loading the model")
     model = options.model_from(values)
-    session.report("Reading the images")
-    return Project(model, folder, book, values.head, progress)
+    session.report("Finding the images")
+    return Project(
+        values.images,
+        labels,
+        model=model,
+        seed=values.seed,
+        head=values.head,
+        tags=values.tags,
+        progress=session.report,
+        **options.columns_from(values),
+    )
 
 
 command = Command(__doc__, define_flags, run)

@@ -1,9 +1,9 @@
-"""Time the labelling app in a real browser, on folders whose features are cached.
+"""Time the labelling app in a real browser: its start with nothing cached, and its map.
 
-python -m experiments.timing.app --sizes=20000,200000
+python -m experiments.timing.app --sizes=20000,200000 --map=100000
 
-The images are one 640×480 JPEG under many names, and the cache is filled with made-up
-features of the model's own size. It needs the dev extra, and chromium on the PATH.
+The images are 640×480 JPEGs of made-up blotches. The start uses the real model, whose weights must
+have been downloaded. The map uses made-up features. It needs the dev extra, and chromium.
 """
 
 import io
@@ -12,8 +12,10 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,136 +27,150 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import table
 from experiments.support.flagfiles import Given
-from experiments.timing.contenders import alone
-from ulda_jax._base.errors import UldaError
-from ulda_jax._base.progress import Progress, silent
-from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import scan
-from ulda_jax.images.pictures import EIGHT_BIT
-from ulda_jax.labels.tables import write_table
-from ulda_jax.store.feature_cache import Computed, as_record, cached_rows
-from ulda_jax.store.loading import load_model
-from ulda_jax.store.model import Model
-from ulda_jax.store.packing import networks
+from ulda_jax import UldaError
 
-_CLASSES = 8
-_REPEATS = 10
+_CLASSES, _PICTURES, _WIDTH = 8, 2000, 768
+_KEYS = 25  # enough to need a second round of suggestions
 _PATIENCE_MS = 600_000
-_PAUSE_MS = 300  # between labels, as the quickest person would
-# Resolves to the seconds from a key to the frame after `ready` holds.
-_AFTER_A_KEY = """async ready => {
-    const start = performance.now();
+_PAUSE_MS = 600  # between labels, as a quick person would
+# Resolves to the seconds from a key to the frames that show the next image, and "saved".
+_AFTER_A_KEY = """async () => {
+    const image = () => document.querySelector(".stage > img");
+    const [start, before] = [performance.now(), image().alt];
+    const until = async holds => {
+        do await new Promise(requestAnimationFrame); while (!holds());
+        return (performance.now() - start) / 1000;
+    };
     document.querySelector("input.answer").dispatchEvent(
         new KeyboardEvent("keydown", {key: "1", bubbles: true}));
-    const holds = {
-        image: () => document.querySelector(".stage > img")?.naturalWidth,
-        saved: () => document.querySelector("#status.saved"),
-        predicted: (before => () => document.querySelector(".lists").textContent !== before)(
-            document.querySelector(".lists")?.textContent),
-    }[ready];
-    do await new Promise(requestAnimationFrame); while (!holds());
-    return (performance.now() - start) / 1000;
+    return Promise.all([
+        until(() => image()?.naturalWidth && image().alt !== before),
+        until(() => document.querySelector("#status.saved")),
+    ]);
+}"""
+# Resolves to the milliseconds between frames, while the map is zoomed in and out at each.
+_FRAMES = """async () => {
+    const [canvas, times] = [document.querySelector("canvas"), []];
+    for (let frame = 0; frame < 120; frame++) {
+        const deltaY = frame % 40 < 20 ? -20 : 20;
+        canvas.dispatchEvent(new WheelEvent("wheel", {deltaY, clientX: 500, clientY: 400}));
+        times.push(await new Promise(requestAnimationFrame));
+    }
+    return times.slice(1).map((time, at) => time - times[at]);
 }"""
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define(values, "sizes", (20_000, 200_000), "How many images each folder has.", int)
-    options.define(values, "labels", (30, 2000), "How many labels there are at the start.", int)
-    options.define(values, "model", "", "Whose features are cached. Default: the app's.")
-    options.define(values, "workdir", "runs/app_timing", "Keeps the folders and their cache.")
+    options.define(values, "sizes", (20_000, 200_000), "How many images each start has.", int)
+    options.define(values, "map", (100_000,), "How many images each map has.", int)
+    options.define(values, "model", "", "For the starts. Default: the app's.")
+    options.define(values, "workdir", "runs/app_timing", "Keeps the folders of images.")
 
 
 def _name(number: int) -> str:
     return f"{number // 1000:03d}/{number:06d}.jpg"
 
 
-def _made_up(model: Model, wanted: Mapping[int, Entry], _: Progress) -> Iterator[Computed]:
+def _picture(seed: int) -> bytes:
+    random, encoded = np.random.default_rng(seed), io.BytesIO()
+    blotches = random.integers(0, 256, (*random.integers(2, 7, 2), 3), np.uint8)
+    image = Image.fromarray(blotches).resize((640, 480), Image.Resampling.BILINEAR)
+    image.save(encoded, "JPEG", quality=20, optimize=True)
+    return encoded.getvalue()
+
+
+def _folder(workdir: Path, size: int) -> Path:
+    folder = workdir / str(size)
+    if not (folder / _name(size - 1)).exists():
+        pictures = [_picture(seed) for seed in range(min(size, _PICTURES))]
+        for number in range(size):
+            (file := folder / _name(number)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(pictures[number % _PICTURES] + str(number).encode())  # no two alike
+    return folder
+
+
+def _made_up_features(folder: Path, size: int) -> Path:
     """Image `n` belongs to class `n % _CLASSES`."""
-    random = np.random.default_rng(0)
-    centres = random.standard_normal((_CLASSES, model.feature_size))
-    for some in np.array_split(list(wanted), len(wanted) // 4096 + 1):
-        rows = random.normal(centres[some % _CLASSES], 3)
-        yield {n: as_record(EIGHT_BIT, row) for n, row in zip(some.tolist(), rows, strict=True)}, {}
+    if not (file := folder.with_suffix(".npz")).exists():
+        random = np.random.default_rng(0)
+        rows = 3 * random.standard_normal((size, _WIDTH), np.float32)
+        rows += random.standard_normal((_CLASSES, _WIDTH), np.float32)[np.arange(size) % _CLASSES]
+        np.savez(file, features=rows, paths=[_name(number) for number in range(size)])
+    return file
 
 
-def _prepare(folder: Path, size: int, model: str) -> None:
-    parts, receipt = networks(load_model(model)), folder.with_suffix(".txt")
-    digests = " ".join(network.digest for network in parts)
-    if receipt.exists() and receipt.read_text() == digests:
-        return
-    picture = io.BytesIO()
-    Image.linear_gradient("L").resize((640, 480)).save(picture, "JPEG", quality=30, optimize=True)
-    for number in range(size):
-        if not (file := folder / _name(number)).exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(picture.getvalue() + f"{size} {number}".encode())  # no two alike
-    scanned = scan(folder)
-    for network in parts:
-        cached_rows(network, scanned.entries, scanned.facts(), silent, _made_up)
-    receipt.write_text(digests)
+@contextmanager
+def _app(folder: Path, model: str | Path, labels: int) -> Iterator[str]:
+    """The command, with an empty cache. Gives its address."""
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = (f"{_name(number)},c{number % _CLASSES}\n" for number in range(labels))
+        (path := Path(scratch, "labels.csv")).write_text(f"path,label\n{''.join(rows)}")
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        variables = {"HF_HOME": str(cache / "huggingface"), **os.environ, "XDG_CACHE_HOME": scratch}
+        variables.pop("JAX_COMPILATION_CACHE_DIR", None)
+        arguments = [f"--images={folder}", f"--labels={path}", f"--model={model}", "--nobrowser"]
+        command = [sys.executable, "-m", "experiments.label", *arguments]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as app:
+            try:
+                assert app.stdout
+                yield app.stdout.readline().strip()
+            finally:
+                app.kill()
 
 
-def _median(page: Page, ready: str) -> float:
-    def once() -> float:
-        page.wait_for_timeout(_PAUSE_MS)
-        return page.evaluate(_AFTER_A_KEY, ready)
-
-    return statistics.median(once() for _ in range(_REPEATS))
+def _spread(values: list[float], digits: int) -> str:
+    return f"{statistics.median(values):.{digits}f} ({max(values):.{digits}f})"
 
 
-def _measure(page: Page, folder: Path, labels: int, model: str) -> dict[str, str]:
-    path = folder.with_suffix(".csv")
-    write_table(path, ("path", "label"), ((_name(n), f"c{n % _CLASSES}") for n in range(labels)))
-    arguments = [f"--images={folder}", f"--labels={path}", f"--model={model}", "--nobrowser"]
+def _time_start(page: Page, folder: Path, model: str) -> dict[str, str]:
     start = time.perf_counter()
-    app = subprocess.Popen(
-        [sys.executable, "-m", "experiments.label", *arguments], stdout=subprocess.PIPE, text=True
-    )
-    try:
-        assert app.stdout
-        page.goto(app.stdout.readline().strip())
-        page.wait_for_selector(".stage > img")
+    with _app(folder, model, 0) as address:
+        page.goto(address)
+        page.wait_for_function("document.querySelector('.stage > img')?.naturalWidth")
         first = time.perf_counter() - start
-        image, saved = _median(page, "image"), _median(page, "saved")
-        page.click("nav >> text=Review")
-        page.wait_for_selector(".tile")
-        predicted = _median(page, "predicted")
-        page.click("nav >> text=Take away")
-        with page.expect_download():
-            page.click("text=Download predictions.csv")
-    finally:
-        app.terminate()
-        usage = os.wait4(app.pid, 0)[2]
+        page.keyboard.type("first\n")
+        times = []
+        for _ in range(_KEYS):
+            page.wait_for_timeout(_PAUSE_MS)
+            page.wait_for_function("document.querySelector('.stage > img')?.naturalWidth")
+            times.append(page.evaluate(_AFTER_A_KEY))
+        read = page.locator(".embedding progress").get_attribute("value")
     return {
         "First image (s)": f"{first:.1f}",
-        "Next image (s)": f"{image:.2f}",
-        "Saved (s)": f"{saved:.2f}",
-        "New predictions (s)": f"{predicted:.2f}",
-        "Peak memory (GB)": f"{usage.ru_maxrss * 1024 / 1e9:.2f}",  # Linux counts it in KiB
+        "Key to next image (s)": _spread([image for image, _ in times], 2),
+        "Key to saved (s)": _spread([saved for _, saved in times], 2),
+        "Embedded by then": f"{int(read or 0):,}",
     }
+
+
+def _time_map(page: Page, folder: Path, features: Path) -> dict[str, str]:
+    with _app(folder, features, 40) as address:
+        page.goto(f"{address}#take")
+        page.wait_for_selector("form.card")
+        page.wait_for_selector(".embedding", state="hidden")
+        start = time.perf_counter()
+        page.click("nav >> text=Map")
+        page.wait_for_selector(".legend button")
+        opened = time.perf_counter() - start
+        frames = page.evaluate(_FRAMES)
+    return {"Map opens (s)": f"{opened:.1f}", "Frame (ms)": _spread(frames, 0)}
 
 
 def run(values: flags.FlagValues, _: Given) -> None:
     if not (chromium := shutil.which("chromium")):
         raise UldaError("This needs chromium on the PATH.")
     workdir = Path(values.workdir).expanduser().absolute()
-    # Made-up features must stay out of the user's cache, and downloaded weights in it.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    os.environ.setdefault("HF_HOME", str(cache / "huggingface"))
-    os.environ["XDG_CACHE_HOME"] = str(workdir / "cache")
-    for size in values.sizes:
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        alone(_prepare, workdir / str(size), size, values.model)
+    folders = {size: _folder(workdir, size) for size in (*values.sizes, *values.map)}
+    features = {size: _made_up_features(folders[size], size) for size in values.map}
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.set_default_timeout(_PATIENCE_MS)
-        rows = [
-            {"Images": f"{size:,}", "Labels": f"{labels:,}"}
-            | _measure(page, workdir / str(size), labels, values.model)
-            for size in values.sizes
-            for labels in values.labels
-        ]
-    print(table(rows))
+        page.on("dialog", lambda dialog: dialog.accept())
+        starts = {n: _time_start(page, folders[n], values.model) for n in values.sizes}
+        maps = {n: _time_map(page, folders[n], features[n]) for n in values.map}
+    for results in filter(None, (starts, maps)):
+        print(table([{"Images": f"{size:,}"} | row for size, row in results.items()]), end="\n\n")
+    print("Medians, with the longest in brackets.")
 
 
 command = Command(__doc__, define_flags, run)

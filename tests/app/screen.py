@@ -4,16 +4,56 @@ from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
 
+# The pages tell typing from answering by the keys' times. Here a test sets them, and not the load.
+KEY_CLOCK = """window.keyTime = 0;
+Object.defineProperty(KeyboardEvent.prototype, "timeStamp", {get: () => window.keyTime});"""
+_LOOK = """() => {
+    const image = document.querySelector(".stage > img");
+    window.keyTime += 2000;
+    return image?.complete && image.naturalWidth && image.alt;
+}"""
+# What lies outside the window, or over something else that a user needs.
+LAYOUT_FAULTS = """(() => {
+    const boxes = ["header", ".lists", ".sheet", ".picture", ".strip", ".panel"]
+        .flatMap(name => [...document.querySelectorAll(name)].map(part => [name, part]))
+        .filter(([, part]) => getComputedStyle(part).position !== "sticky")
+        .map(([name, part]) => [name, part.getBoundingClientRect()]);
+    const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+    const outside = part => {
+        const {left, right} = part.getBoundingClientRect();
+        return left < 0 || right > innerWidth;
+    };
+    const small = part => part.clientWidth < 50 || part.clientHeight < 40;
+    const sheet = document.querySelector(".sheet, .picture");
+    return [
+        document.documentElement.scrollWidth > innerWidth && "too wide",
+        sheet && sheet.clientWidth < 0.5 * innerWidth && "the images have under half the width",
+        ...boxes.flatMap(([name, a], at) => boxes.slice(at + 1).map(
+            ([other, b]) => overlap(a, b) && `${name} overlaps ${other}`)),
+        ...[...document.querySelectorAll("header a, .sheet button, .card, input")].map(
+            part => outside(part) && `${part.textContent} is outside`),
+        [...document.querySelectorAll(".tile img, canvas")].some(small) && "tiny images",
+    ].filter(Boolean);
+})()"""
+WIDTHS = (320, 600, 760, 761, 900, 1100, 1101, 1600)
+
 
 def shown(page):
-    """The path of the image that awaits an answer."""
-    return page.locator(".stage > img").get_attribute("alt")
+    """Look at the image that awaits an answer, and give its path."""
+    return page.wait_for_function(_LOOK).json_value()
 
 
 def answer(page, keys):
     """Type `keys`, and give the path of the image that they were for."""
     path = shown(page)
     page.keyboard.type(keys)
+    return path
+
+
+def skip(page):
+    path = shown(page)
+    page.keyboard.press("Shift+ArrowRight")
     return path
 
 
@@ -38,5 +78,64 @@ def is_in_full_view(locator):
     }""")
 
 
-def fits_the_width(page):
-    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+def layout_faults(page):
+    return page.evaluate(LAYOUT_FAULTS)
+
+
+def broken_words(page):
+    """The words of class names that lie on more than one line."""
+    return page.evaluate("""() => [...document.querySelectorAll(".name")].flatMap(
+        name => [...name.childNodes].filter(node => node.data).flatMap(
+            node => [...node.data.matchAll(/[^\\s-]+/g)].filter(word => {
+                const range = new Range();
+                range.setStart(node, word.index);
+                range.setEnd(node, word.index + word[0].length);
+                return range.getClientRects().length > 1;
+            }).map(word => word[0])))""")
+
+
+def truth(path):
+    return path.split("/")[0]
+
+
+def label_truly(page, count):
+    return [answer(page, f"{truth(shown(page))}\n") for _ in range(count)]
+
+
+def expect_saved(page, labels, accepted=0, audited=0):
+    parts = [f"{labels} label{'s' * (labels != 1)}"]
+    parts += [f"{n} {word}" for n, word in ((accepted, "accepted"), (audited, "audited")) if n]
+    expect(page.locator("#status")).to_have_text(f"{', '.join(parts)} saved in labels.csv")
+
+
+def go_to(page, step):
+    page.locator("header").get_by_role("link", name=step).press("Enter")
+
+
+def tiles(page):
+    """Look at a page of Review, and give its paths."""
+    return page.wait_for_function("""() => {
+        const images = [...document.querySelectorAll(".grid[aria-busy=false] .tile img")];
+        window.keyTime += 2000;
+        return images.length && images.every(image => image.naturalWidth)
+            && images.map(image => image.alt);
+    }""").json_value()
+
+
+def open_list(page, title):
+    page.locator(".lists button", has_text=title).first.press("Enter")
+    expect(page.locator(".sheet h2")).to_have_text(title)
+    page.locator("input.answer").focus()
+    return tiles(page)
+
+
+def accept(page):
+    expect(page.locator("[name=accept]")).to_be_enabled()
+    page.keyboard.press("Control+Enter")
+
+
+def download(page, name, folder):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=f"Download {name}").press("Enter")
+    started.value.save_as(folder / name)
+    return folder / name

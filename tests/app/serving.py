@@ -1,32 +1,22 @@
 """The real server, in this process or as the command."""
 
-import threading
+import socket
 from contextlib import contextmanager
 
 from tests import helpers
-from ulda_jax import load_model
-from ulda_jax._base.progress import silent
-from ulda_jax.app.opening import open_book
-from ulda_jax.app.project import Project
-from ulda_jax.app.server import serving
-from ulda_jax.app.session import Session
-from ulda_jax.images.folders import scan
+from ulda_jax import Project
+from ulda_jax.app import Session, serving
+from ulda_jax.labels.tables import read_table
 
 
 @contextmanager
-def app_on(images, model, table, tags=()):
+def app_on(images, model, table, port=0, proxy="", **options):
     """Yields the address. It spares each test the command's imports."""
-    folder, session, stop = scan(images), Session(str(images)), threading.Event()
-    book = open_book(table, folder, [], tags)
-    session.project = Project(load_model(model), folder, book, "auto", silent)
-    follower = threading.Thread(target=book.follow_until, args=(stop,))
-    with serving(session, 0) as address:
-        follower.start()
-        try:
+    session = Session(images, table)
+    with serving(session, port, proxy) as address:
+        project = Project(images, table, model=model, **options)
+        with session.working_on(project):
             yield address
-        finally:
-            stop.set()
-            follower.join()
 
 
 @contextmanager
@@ -37,3 +27,12 @@ def command(*arguments, **options):
             yield process, process.stdout.readline().strip()
         finally:
             process.kill()
+
+
+def on_disk(table, audit=False):
+    return {row.path: row.label for row in read_table(table) if row.label and row.audit == audit}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

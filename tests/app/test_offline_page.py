@@ -9,11 +9,13 @@ from playwright.sync_api import expect
 from tests.app.screen import (
     PHONE,
     answer,
+    broken_words,
     expect_keys,
-    fits_the_width,
     is_in_full_view,
+    layout_faults,
     rename,
     shown,
+    skip,
 )
 from ulda_jax import UldaWarning, load_model, suggest
 from ulda_jax.labels.tables import read_table
@@ -82,6 +84,45 @@ def test_keys_go_back_undo_and_choose_from_the_list(visit, write_page, tmp_path)
     assert labels_of(save(page, tmp_path / "saved.csv")) == ["Cat", "Cat", "dog", "Cat", "", ""]
 
 
+def test_no_slip_answers_an_image_that_was_not_seen(visit, write_page, tmp_path):
+    page = visit(write_page(budget=9))
+    answer(page, "cat\n\n")
+    answer(page, "dog\n")
+    answer(page, "1\n")
+    shown(page)
+    page.locator(".choose", has_text="dog").dblclick()
+    shown(page)
+    page.get_by_role("button", name="Skip").dblclick()
+    page.locator("input.answer").focus()
+    sixth = answer(page, "12\n")
+    assert shown(page) == sixth
+    expect(page.locator("input.answer")).to_have_value("12")
+    page.keyboard.press("Escape")
+    rows = save(page, tmp_path / "saved.csv")
+    assert labels_of(rows) == ["cat", "dog", "cat", "dog", *[""] * 5]
+    assert [row.skipped for row in rows] == [False] * 4 + [True] + [False] * 4
+
+
+@pytest.mark.parametrize("name", ["20x", "12X", "2 cells", "1.5"])
+def test_a_name_that_starts_with_a_class_key_is_a_name(visit, write_page, tmp_path, name):
+    page = visit(write_page(budget=4))
+    for keys in ("cat\n", "dog\n", f"{name}\n"):
+        answer(page, keys)
+    assert labels_of(save(page, tmp_path / "saved.csv")) == ["cat", "dog", name, ""]
+
+
+def test_skipping_keeps_a_label_and_saving_takes_no_half_typed_one(visit, write_page, tmp_path):
+    page = visit(write_page(budget=3))
+    first = answer(page, "cat\n")
+    page.keyboard.press("ArrowLeft")
+    assert skip(page) == first
+    answer(page, "ca")
+    rows = save(page, tmp_path / "saved.csv")
+    assert [(row.label, row.skipped) for row in rows] == [("cat", False), *[("", False)] * 2]
+    expect(page.locator("input.answer")).to_have_value("ca")
+    expect(page.locator(".notices")).to_contain_text("typing is not in it")
+
+
 def test_shortcuts_hold_on_a_mac_and_on_other_layouts(visit, write_page):
     page = visit(write_page())
     answer(page, "кот\n")
@@ -92,6 +133,7 @@ def test_shortcuts_hold_on_a_mac_and_on_other_layouts(visit, write_page):
         ({"key": "я", "code": "KeyZ", "ctrlKey": True}, 3),  # Russian
         ({"key": "z", "code": "KeyY", "metaKey": True}, 2),  # a German Mac
     ]:
+        shown(page)
         page.locator("input.answer").dispatch_event("keydown", event)
         expect(page.locator("#status")).to_have_text(f"{labelled} of 6 labelled")
     with page.expect_download():
@@ -103,7 +145,7 @@ def test_keys_and_skips_last_into_the_next_round(visit, write_page, tmp_path):
     page = visit(write_page())
     for keys in ("zebar\n", "moose\n", "ant\n", "mouse\n"):
         answer(page, keys)
-    skipped = answer(page, "\n")
+    skipped = skip(page)
     rename(page, "zebar", "zebra")
     rename(page, "moose", "mouse")
     keys = "1 zebra", "3 ant", "4 mouse"
@@ -153,12 +195,14 @@ def test_a_phone_shows_the_whole_image_and_its_name(visit, write_page, images):
     for folder in list(images.iterdir()):
         folder.rename(images / f"{folder.name} {'a long name ' * 12}end")
     page = visit(write_page(), **PHONE)
-    for name in ("cat", "dog", "eel"):
+    for name in ("cat", "polymorphonuclear", "rolled_in_scale_with_inclusions_and_pits"):
         page.locator("input.answer").fill(name)
         page.keyboard.press("Enter")
         assert is_in_full_view(page.locator(".stage > img"))
         assert is_in_full_view(page.locator(".caption .file"))
-    assert fits_the_width(page)
+    assert not layout_faults(page)
+    assert not broken_words(page)
+    expect(page.locator("kbd:visible")).to_have_count(0)
     assert page.locator("header").bounding_box()["height"] < 70
 
 
@@ -178,7 +222,8 @@ def test_a_large_image_can_be_seen_closely(visit, write_page, images):
 
 def test_tags_and_audits_come_back_in_the_table(visit, write_page, tmp_path):
     page = visit(write_page(budget=1, audit=2, tags=["wet", "torn"]))
-    page.keyboard.type("10" + "22\n")
+    answer(page, "10")
+    answer(page, "22\n")
     rows = save(page, tmp_path / "saved.csv")
     assert [row.tags for row in rows] == [{"wet": True, "torn": False}, {"torn": False}, {}]
     assert [row.audit for row in rows] == [False, True, True]

@@ -1,30 +1,49 @@
-"""Who may talk to the server: a page that has the token, and reached it by a loopback name."""
+"""Refusing every request but those of a page that has the token, at an address that we expect."""
 
 import re
 import secrets
+from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, request
+
+from ulda_jax.app.access import Access
 
 # Any port, since the near end of an SSH tunnel may have another.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
-def guard(app: Flask, token: str) -> str:
-    """The token is the first part of every path, since a cookie would go to other local ports too.
+def guard(app: Flask, access: Access, proxy: str) -> str:
+    """Make an app refuse strangers, and its pages fetch nothing from elsewhere.
 
-    Returns the nonce without which no inline script runs.
+    The token is part of every path, since a cookie would go to other local ports too.
+
+    Args:
+        app: The app, before it serves.
+        access: Its token.
+        proxy: The address of a proxy whose host is let in beside loopback, or "".
+
+    Returns:
+        The nonce without which no inline script runs.
     """
-    nonce = secrets.token_urlsafe()
+    nonce, public = secrets.token_urlsafe(), urlsplit(proxy.lower())
 
     @app.before_request
     def refuse_strangers() -> None:
-        host = request.headers.get("Host", "")
-        if not _LOOPBACK.fullmatch(host):
-            abort(403, "The app answers only to 127.0.0.1 and localhost.")
-        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
-            abort(403, "The app answers only its own pages.")
-        if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            abort(403, "Open the whole address that the command printed. It is new at each start.")
+        host = request.headers.get("Host", "").lower()
+        origins = {f"http://{host}"} if _LOOPBACK.fullmatch(host) else set()
+        if proxy and (origins or host == public.netloc):  # a proxy may pass either Host on
+            origins.add(f"{public.scheme}://{public.netloc}")
+        if not origins:
+            abort(403, "The app answers only to 127.0.0.1, localhost, and the address in --proxy.")
+        if "Origin" in request.headers and request.headers["Origin"] not in origins:
+            abort(403, "The app answers only its own pages. Behind a proxy, give --proxy.")
+        given = "/".join(request.path.split("/")[1:3])
+        if not secrets.compare_digest(given.encode(), f"{access.home}/{access.token}".encode()):
+            abort(
+                403,
+                "Open the whole address that the command printed. It is new at each start. "
+                "Any labels that wait in this browser are saved then.",
+            )
 
     @app.after_request
     def restrict(response: Response) -> Response:
@@ -35,6 +54,7 @@ def guard(app: Flask, token: str) -> str:
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
         response.headers["Referrer-Policy"] = "same-origin"
+        response.headers["X-Ulda-Salt"] = access.salt
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 

@@ -1,4 +1,4 @@
-"""What the user learns from the audit, and what they take away."""
+"""The audit, what the user learns from it, and what they take away."""
 
 import tempfile
 from collections.abc import Callable
@@ -6,52 +6,50 @@ from pathlib import Path
 from typing import Any
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.progress import silent
-from ulda_jax.app.project import Project
-from ulda_jax.labelling.audit import Audit, Recall
-from ulda_jax.labelling.classifier import Classifier, classifier_of, predict_embedded
-from ulda_jax.labelling.fitting import audited
+from ulda_jax._base.files import as_path, in_bucket
+from ulda_jax.app.scoring import check_two_classes
 from ulda_jax.labelling.outputs import write_predictions
+from ulda_jax.labelling.project import Project
 from ulda_jax.labelling.sorting import check_sortable, sort_into
+from ulda_jax.labels.history import AUDIT
 from ulda_jax.store import bundle
 
-_MOST_CONFUSIONS = 8
+
+def extend_audit(project: Project, size: int) -> None:
+    """Its next images get empty rows, so that the report can count those left unanswered."""
+    drawn = project.labels.snapshot.audit
+    paths = [path for path in project.audit(len(drawn) + size) if path not in drawn][:size]
+    if not paths:
+        raise UldaError("The audit holds every image already.")
+    project.labels.record({path: {} for path in paths}, AUDIT)
 
 
-def _classifier(project: Project) -> Classifier:
-    fit = project.fit()
-    return classifier_of(project.model, fit.decider, fit.answers)
+def _whole(project: Project) -> Project:
+    """What is taken away is of the whole folder, and as the commands would give it."""
+    check_two_classes(project)
+    if remaining := project.features.remaining:
+        raise UldaError(f"This waits for the whole folder. Images still to read: {remaining:,}.")
+    return project
 
 
-def audit_report(project: Project) -> dict[str, Any]:
-    """No `audits` until an image of the sample has a label."""
-    answers, classifier = project.fit().answers, _classifier(project)
-    found = audited(classifier, answers, silent).audit or {}
-    if isinstance(found, Audit):
-        audits = [_section("Accuracy", found, classifier.classes)]
-    else:
-        audits = [_section(f"Accuracy for {tag}", found[tag], ["yes", "no"]) for tag in found]
-    return {"audits": audits, "skipped": len(answers.asked & answers.skipped)}
+def report(project: Project, target: float | None = None) -> dict[str, Any]:
+    return _whole(project).report(target=target)
 
 
-def _section(title: str, audit: Audit, classes: list[str]) -> dict[str, Any]:
-    recalls = dict.fromkeys(classes, Recall(0, 0)) | audit.recalls
-    return {
-        "title": title,
-        "size": audit.size,
-        "accuracy": audit.accuracy._asdict(),
-        "recalls": [{"name": name, **recall._asdict()} for name, recall in recalls.items()],
-        "confusions": audit.confusions[:_MOST_CONFUSIONS],
-    }
+def report_file(project: Project) -> str:
+    from ulda_jax.labelling.report_page import report_html
+
+    return report_html(project, report(project))
 
 
 def predictions_file(project: Project, unknown: bool) -> bytes:
-    predictions = predict_embedded(_classifier(project), project.embedded, unknown=unknown)
+    predictions = _whole(project).predict(unknown=unknown)
     return _written(lambda path: write_predictions(path, predictions), ".csv")
 
 
 def classifier_file(project: Project) -> bytes:
-    return _written(_classifier(project).save, bundle.SUFFIX)
+    check_two_classes(project)
+    return _written(project.classifier().save, bundle.SUFFIX)
 
 
 def _written(write: Callable[[Path], None], suffix: str) -> bytes:
@@ -60,12 +58,16 @@ def _written(write: Callable[[Path], None], suffix: str) -> bytes:
         return path.read_bytes()
 
 
-def sort_images(project: Project, folder: str, copy: bool, unknown: bool) -> dict[str, Any]:
-    """A relative `folder` is beside the label table."""
-    if not folder.strip() or not folder.isprintable():
+def sort_images(
+    project: Project, table: Path, folder: str, copy: bool, unknown: bool
+) -> dict[str, Any]:
+    """A relative `folder` is beside the label table, unless that is in a bucket."""
+    if not (folder := folder.strip()) or not folder.isprintable():
         raise UldaError("Name a new or empty folder to sort into.")
-    target = (project.book.path.parent / Path(folder.strip()).expanduser()).absolute()
-    check_sortable(target, Path(project.folder), project.book.path)
-    predictions = predict_embedded(_classifier(project), project.embedded, unknown=unknown)
-    placed = sort_into(target, predictions, project.embedded.entries, copy=copy)
+    if in_bucket(folder):
+        raise UldaError(f"{folder} is in a bucket. Give a local folder to sort into.")
+    target = ((Path() if in_bucket(table) else table.parent) / as_path(folder)).absolute()
+    check_sortable(target, Path(project.folder), table)
+    rows = _whole(project).predict(unknown=unknown).rows
+    placed = sort_into(target, rows, project.folder.entries, copy=copy)
     return {"placed": placed, "folder": str(target)}

@@ -1,143 +1,154 @@
 """The lists of images that the review screen pages through."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ulda_jax.app.changes import TAG, Cells
-from ulda_jax.app.project import Fit, Project
+from ulda_jax._base.errors import UldaError
+from ulda_jax.app.scoring import Scored, Scorer
+from ulda_jax.app.searches import Searches
+from ulda_jax.labelling.project import Project
+from ulda_jax.labels.history import LABEL, SKIPPED, TAG, answered
 
 PAGE_SIZE = 24  # few enough to be seen whole before they are accepted
+_PREDICTED, _TO_CHECK, _ANSWERED, _FOUND = "Predicted", "To check", "Answered", "Found"
+_TARGET = "target:0.95"
 
 
 class Listing(NamedTuple):
-    """`rows` are the folder's. A list of predictions has the cells that accepting one writes."""
-
     id: str
+    section: str
     title: str
-    about: str
-    empty: str  # what to say if it is
-    rows: np.ndarray
-    note: Callable[[int], str] = lambda row: ""
-    confidence: Callable[[Any], np.ndarray] | None = None  # of some rows
-    accepts: Cells | None = None
+    paths: Any  # a sequence, or None if they are found only when the list is opened
+    empty: str = ""  # what to say if it is
+    about: str = ""
+    accepts: bool = True  # whether its images' predictions are on offer
+    column: str = ""  # that all its images are predicted alike in. `paths` has the surest first
+    notes: Mapping[str, str] = {}
 
     def summary(self) -> dict[str, Any]:
-        names = ("id", "title", "about", "empty", "accepts")
-        return {name: getattr(self, name) for name in names} | {"size": len(self.rows)}
+        names = ("id", "section", "title", "empty", "about", "accepts")
+        size = None if self.paths is None else len(self.paths)
+        return {n: getattr(self, n) for n in names} | {"size": size, "predicts": bool(self.column)}
 
 
 def review(
-    project: Project, wanted: str | None, surest: bool, page: int, held: list[str] | None
+    project: Project,
+    scorer: Scorer,
+    searches: Searches,
+    wanted: str,
+    surest: bool,
+    passed: Sequence[str],
+    held: Sequence[str] | None,
 ) -> dict[str, Any]:
-    """A page of the list `wanted`, or else of the first that has any images.
+    """The first page of the list `wanted` that has none of the images `passed`.
 
-    Given the images `held` on screen, it is those again.
+    Given the images `held` on screen, it is those again. With no such list, it is of the first
+    that has any images.
     """
-    fit = project.fit()
-    predicted = _predicted_tags if fit.decider.tagged else _predicted_classes
-    lists = [*predicted(project, fit), *_to_check(project, fit)]
-    listing = max(lists, key=lambda each: (each.id == wanted, len(each.rows) > 0))
-    pages = max(-(-len(listing.rows) // PAGE_SIZE), 1)
-    page, rows = min(max(page, 0), pages - 1), listing.rows
-    if listing.confidence:
-        rows = rows[np.argsort((-1 if surest else 1) * listing.confidence(rows), kind="stable")]
-    shown = rows[page * PAGE_SIZE :][:PAGE_SIZE].tolist()
-    if held and listing.id == wanted:
-        shown = project.rows(held)
+    search = searches.find(project, wanted, again=not held)
+    lists = [Listing(wanted, _FOUND, *search)] if search else []
+    try:
+        scored = scorer(project)
+    except UldaError:
+        if not search:
+            raise
+        scored = None  # a search works from one label, or none
+    if scored:
+        predicted = _predicted_tags if scored.classifier.tagged else _predicted_classes
+        lists += [*predicted(scored), *_to_check(project, scored)]
+    if wanted.startswith("target:"):
+        lists.append(lists.pop(0)._replace(section=_TO_CHECK))
+    elif scored:
+        lists.append(Listing(_TARGET, _TO_CHECK, "For a target accuracy", None))
+    lists += _answered(project)
+    listing = max(lists, key=lambda x: (x.id == wanted, x.paths is not None and len(x.paths) > 0))
+    paths = listing.paths[::-1] if listing.column and not surest else listing.paths
+    held = [p for p in held or () if listing.id == wanted and p in project.labels.names.entries]
+    left_out = {*passed, *held}
+    rest = [path for path in paths if path not in left_out]
+    shown, rest = (held, rest) if held else (rest[:PAGE_SIZE], rest[PAGE_SIZE:])
     items = [
         {
-            "path": project.embedded.entries[row].name,
-            "confidence": float(listing.confidence(row)) if listing.confidence else None,
-            "note": listing.note(row),
+            "path": path,
+            "prediction": scored and scored.prediction(path, listing.column),
+            "note": listing.notes.get(path, ""),
         }
-        for row in shown
+        for path in shown
     ]
     return {
         "lists": [each.summary() for each in lists],
         "list": listing.summary(),
         "items": items,
-        "page": page,
-        "pages": pages,
+        "more": -(-len(rest) // PAGE_SIZE),
     }
 
 
-def _open(project: Project, fit: Fit, column: str) -> np.ndarray:
-    """Which images await an answer in `column`. An audit's images must not be seen with a guess."""
-    closing = {column, "skipped", "audit"}
-    names = (path for path, cells in fit.version.rows.items() if not closing.isdisjoint(cells))
-    is_open = np.ones(len(project.row_of), bool)
-    is_open[project.rows(names)] = False
-    return is_open
+def _surest_first(scored: Scored, mask: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(mask)
+    return scored.paths[rows[np.argsort(-chances[rows], kind="stable")]]
 
 
-def _predicted_classes(project: Project, fit: Fit) -> Iterator[Listing]:
-    classes, best, is_open = fit.decider.classes, fit.scores.best, _open(project, fit, "label")
-
-    def listing(index: int, name: str) -> Listing:
-        return Listing(
-            f"class:{name}",
-            name,
-            "",
-            "No unlabelled image is predicted to be in this class. Choose another list.",
-            np.flatnonzero(is_open & (best == index)),
-            lambda row: f"now {classes[best[row]]}" if is_open[row] and best[row] != index else "",
-            lambda rows: fit.scores.probabilities[rows, index],
-            {"label": name},
-        )
-
-    return map(listing, range(len(classes)), classes)
+def _predicted_classes(scored: Scored) -> Iterator[Listing]:
+    is_open, best = scored.unanswered(LABEL), scored.scores.best
+    empty = "No unlabelled image is predicted to be in this class. Choose another list."
+    for index, name in enumerate(scored.classifier.classes):
+        chances = scored.scores.probabilities[:, index]
+        paths = _surest_first(scored, is_open & (best == index), chances)
+        yield Listing(f"class:{name}", _PREDICTED, name, paths, empty, column=LABEL)
 
 
-def _predicted_tags(project: Project, fit: Fit) -> Iterator[Listing]:
-    def listing(tag: str, answer: str, chances: np.ndarray) -> Listing:
-        is_open = _open(project, fit, TAG + tag)
-        return Listing(
-            f"{answer}:{tag}",
-            tag if answer == "yes" else f"not {tag}",
-            "",
-            "No unanswered image has this prediction. Choose another list.",
-            np.flatnonzero(is_open & (chances > 0.5)),
-            lambda row: "now unlikely" if is_open[row] and chances[row] <= 0.5 else "",
-            chances.__getitem__,
-            {TAG + tag: answer},
-        )
-
-    for tag, chances in zip(fit.decider.classes, fit.scores.probabilities.T, strict=True):
-        yield listing(tag, "yes", chances)
-        yield listing(tag, "no", 1 - chances)
+def _predicted_tags(scored: Scored) -> Iterator[Listing]:
+    empty = "No unanswered image has this prediction. Choose another list."
+    for tag, chances in zip(scored.classifier.classes, scored.scores.probabilities.T, strict=True):
+        is_open, column = scored.unanswered(TAG + tag), TAG + tag
+        paths = _surest_first(scored, is_open & (chances > 0.5), chances)
+        yield Listing(f"yes:{tag}", _PREDICTED, tag, paths, empty, column=column)
+        paths = _surest_first(scored, is_open & (chances <= 0.5), -chances)
+        yield Listing(f"no:{tag}", _PREDICTED, f"not {tag}", paths, empty, column=column)
 
 
-def _to_check(project: Project, fit: Fit) -> Iterator[Listing]:
-    def rows(names: Any) -> np.ndarray:
-        return np.array(project.rows(names), int)
-
-    entries, doubts = fit.answers.entries, dict[str, str]()
-    for doubt in fit.decider.doubts:
-        hint = f"{doubt.given}?" if fit.decider.tagged else f"{doubt.likelier}?"
-        doubts.setdefault(entries[doubt.row].name, hint)
+def _to_check(project: Project, scored: Scored) -> Iterator[Listing]:
+    doubts, tagged = dict[str, str](), scored.classifier.tagged
+    for path, given, likelier, _ in scored.classifier.doubts:
+        if path in project.labels.names.entries:
+            doubts.setdefault(path, f"{given if tagged else likelier}?")
     yield Listing(
         "wrong",
+        _TO_CHECK,
         "Likely wrong labels",
-        "Your other labels speak against these, the first most strongly.",
-        "No label is contradicted by the others. Only a class with two or more can be checked.",
-        rows(doubts),
-        lambda row: doubts.get(project.embedded.entries[row].name, ""),
+        list(doubts),
+        "No label is clearly contradicted by the others.",
+        "Your other labels speak against these. Correct each, or say that it is right.",
+        accepts=False,
+        notes=doubts,
     )
-    if not fit.decider.tagged:
-        unknown = np.flatnonzero(fit.scores.unknown & _open(project, fit, "label"))
+    if not tagged:
+        unknown = scored.scores.unknown & scored.unanswered(LABEL)
         yield Listing(
             "unknown",
+            _TO_CHECK,
             "Resemble no class",
-            "The least familiar first. A class that you have not named would show here.",
+            _surest_first(scored, unknown, -scored.scores.likeness),
             "Every image resembles one of your classes. Choose another list.",
-            unknown[np.argsort(fit.scores.likeness[unknown], kind="stable")],
+            "The least familiar first. A class that you have not named would show here.",
         )
-    labelled = rows(entry.name for entry in sorted(entries, key=lambda entry: entry.label))
-    yield Listing("labelled", "Your labels", "", "None of your labels is in this folder.", labelled)
-    skipped = rows(sorted(fit.answers.skipped - fit.answers.asked))
-    about = "They are not asked again, but you can label them here."
-    yield Listing(
-        "skipped", "Skipped", about, "You have skipped no image. Choose another list.", skipped
-    )
+
+
+def _answered(project: Project) -> Iterator[Listing]:
+    rows = [
+        (path, event, event.cells or {})
+        for path, event in project.labels.snapshot.labels.items()
+        if path in project.labels.names.entries
+    ]
+    rows.sort(key=lambda row: row[2].get(LABEL, ""))
+    own = [path for path, event, cells in rows if answered(cells).keys() - set(event.accepted)]
+    accepted = [path for path, event, _ in rows if event.accepted]
+    skipped = [path for path, _, cells in rows if SKIPPED in cells]
+    for name, title, paths, about in (
+        ("labelled", "Your labels", own, ""),
+        ("accepted", "Accepted", accepted, "Predictions that you let stand. They are learnt from."),
+        ("skipped", "Skipped", skipped, "They are not asked again, but you can label them here."),
+    ):
+        yield Listing(name, _ANSWERED, title, paths, "There are none yet.", about, accepts=False)

@@ -1,5 +1,6 @@
 """What the pages can ask for."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -7,27 +8,39 @@ from flask import Blueprint, Flask, Response, abort, render_template, request, s
 from werkzeug.exceptions import HTTPException
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.app import results
-from ulda_jax.app.book import UnsavedError
-from ulda_jax.app.changes import Change
+from ulda_jax.app import changes, explaining, notices, results
+from ulda_jax.app.access import Access
 from ulda_jax.app.guards import guard
+from ulda_jax.app.mapping import Mapper
 from ulda_jax.app.review import review
-from ulda_jax.app.session import Session
+from ulda_jax.app.scoring import Scorer
+from ulda_jax.app.searches import Searches
+from ulda_jax.app.session import NotReadyError, Session
+from ulda_jax.images.decoding import Entry
 from ulda_jax.labelling import page
-from ulda_jax.labelling.previews import preview
+from ulda_jax.labelling.previews import preview, shown_as
+from ulda_jax.labels.table_file import UnsavedError
 
 _STATIC = Path(__file__).with_name("static")
 _SIDES = {"small": 256, "large": 1400, "full": 16_384}  # browsers show none much larger
+_FIRST_ROUND, _LATER_ROUNDS = 30, 10
 _MOST_AUDITED = 2000  # in one draw
 _MOST_REQUEST_BYTES = 2**26
+_CACHED = {"Cache-Control": "private, max-age=86400"}
 
 
-def create_app(session: Session, token: str) -> Flask:
+def create_app(session: Session, access: Access, proxy: str) -> Flask:
     app = Flask(__name__, static_folder=None, template_folder=_STATIC)
     app.config["MAX_CONTENT_LENGTH"] = _MOST_REQUEST_BYTES
-    nonce = guard(app, token)
-    for blueprint in (_files(session, nonce), _labelling(session), _results(session)):
-        app.register_blueprint(blueprint, url_prefix=f"/{token}")
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    nonce = guard(app, access, proxy)
+    for routes in (
+        _files(session, nonce),
+        _labels(session, access),
+        _looking(session),
+        _results(session),
+    ):
+        app.register_blueprint(routes, url_prefix=f"/{access.home}/{access.token}")
 
     @app.errorhandler(UldaError)
     @app.errorhandler(OSError)
@@ -35,8 +48,10 @@ def create_app(session: Session, token: str) -> Flask:
     def explain(error: Exception) -> Response:
         if isinstance(error, HTTPException):
             return Response(error.description, error.code, mimetype="text/plain")
-        status = 503 if isinstance(error, UnsavedError | OSError) else 400
-        return Response(str(error).encode(errors="replace"), status, mimetype="text/plain")
+        # A page drops a change that gets 400, and tries any other again.
+        passing = isinstance(error, NotReadyError | UnsavedError | OSError)
+        text = str(error).encode(errors="replace")
+        return Response(text, 503 if passing else 400, mimetype="text/plain")
 
     return app
 
@@ -44,75 +59,107 @@ def create_app(session: Session, token: str) -> Flask:
 def _sent(name: str, kind: Any, default: Any = None) -> Any:
     """A field of the request's JSON. Lists are of paths."""
     body = request.get_json()
-    value = body.get(name, default) if isinstance(body, dict) else None
+    value = body.get(name) if isinstance(body, dict) else None
+    value = default if value is None else value
     paths = value if isinstance(value, list) else []
     if not isinstance(value, kind) or not all(isinstance(path, str) for path in paths):
         abort(400, f"The request lacks a proper {name}.")
     return value
 
 
+def _image(session: Session, path: str) -> Entry:
+    return session.project.labels.names.entries.get(path) or abort(404, "That is not an image.")
+
+
 def _files(session: Session, nonce: str) -> Blueprint:
     routes = Blueprint("files", __name__)
 
-    @routes.get("/")
-    def index() -> str:
+    @routes.get("/", strict_slashes=False)
+    def index() -> Response | str:
+        if not request.path.endswith("/"):  # Flask's own redirect would drop a proxy's prefix
+            return Response(None, 308, {"Location": f"{request.path.rpartition('/')[2]}/"})
         return render_template("index.html", nonce=nonce)
 
     @routes.get("/<any(static, shared):home>/<name>")
     def static(home: str, name: str) -> Response:
         # Windows may have .js down as plain text, which a browser refuses to run.
         kind = "text/javascript" if name.endswith(".js") else None
-        return send_from_directory(
-            _STATIC if home == "static" else page.STATIC, name, mimetype=kind
-        )
+        folder = _STATIC if home == "static" else page.STATIC
+        return send_from_directory(folder, name, mimetype=kind)
 
     @routes.get("/image")
     def image() -> Response:
-        project = session.ready()
-        row = project.row_of.get(request.args.get("path", ""))
-        side = _SIDES.get(request.args.get("size", "large"))
-        if row is None or side is None:
-            abort(404, "That is not one of the images.")
-        content, kind = preview(project.embedded.entries[row].content, side, project.preprocessing)
-        return Response(content, mimetype=kind, headers={"Cache-Control": "private, max-age=86400"})
+        entry = _image(session, request.args.get("path", ""))
+        side = _SIDES.get(request.args.get("size", "large")) or abort(404, "That is not a size.")
+        content, kind = preview(entry.content, side, shown_as(session.project.features.model))
+        return Response(content, mimetype=kind, headers=_CACHED)
 
     return routes
 
 
-def _labelling(session: Session) -> Blueprint:
-    routes = Blueprint("labelling", __name__)
+def _labels(session: Session, access: Access) -> Blueprint:
+    routes, changing = Blueprint("labels", __name__), threading.Lock()
 
     @routes.get("/state")
     def state() -> dict[str, Any]:
-        return session.state(request.args.get("version", -1, int))
+        found = session.state(request.args.get("start", ""), request.args.get("version", -1, int))
+        news = [notice for notice in found.get("notices", []) if not access.is_done(notice["id"])]
+        return found | {"notices": news, "renewal": {"secret": access.secret, "port": access.port}}
 
     @routes.post("/change")
     def change() -> dict[str, Any]:
-        project, sent = session.ready(), Change.from_json(request.get_json())
-        for path, _, _ in sent.edits:
-            if path not in project.row_of and path not in project.book.current.rows:
-                raise UldaError(f"{path} is not one of the images.")
-        return session.table(project.book.change(sent))
+        project, name, notice = session.project, _sent("id", str, ""), _sent("dismiss", str, "")
+        with changing:
+            if not (name and access.is_done(name)):
+                changes.apply(project.labels, request.get_json())
+                if _sent("remedy", bool, False):
+                    notices.remedy(project, notice)
+                if notice:
+                    access.mark_done(notice, lasting=True)
+                # A browser may hold further copies of a change that had to wait.
+                access.mark_done(name, lasting=_sent("late", bool, False))
+        return session.rows()
 
     @routes.post("/suggestions")
     def suggestions() -> list[str]:
-        return session.ready().suggest(_sent("waiting", list, []))
-
-    @routes.post("/review")
-    def lists() -> dict[str, Any]:
-        return review(
-            session.ready(),
-            _sent("list", str | None),
-            _sent("surest", bool, True),
-            _sent("page", int, 0),
-            _sent("held", list | None),
-        )
+        project = session.project
+        waiting = [p for p in _sent("waiting", list, []) if p in project.labels.names.entries]
+        count = max(_FIRST_ROUND - len(project.answers().entries) - len(waiting), _LATER_ROUNDS)
+        return project.suggest(count, exclude=waiting)
 
     @routes.post("/audit")
     def draw() -> dict[str, Any]:
         if not 1 <= (size := _sent("size", int)) <= _MOST_AUDITED:
             raise UldaError(f"Draw 1 to {_MOST_AUDITED:,} images at a time.")
-        return session.table(session.ready().extend_audit(size))
+        results.extend_audit(session.project, size)
+        return session.rows()
+
+    return routes
+
+
+def _looking(session: Session) -> Blueprint:
+    routes = Blueprint("looking", __name__)
+    scorer, searches, mapper = Scorer(), Searches(), Mapper()
+
+    @routes.post("/review")
+    def lists() -> dict[str, Any]:
+        wanted = _sent("list", str, ""), _sent("surest", bool, True)
+        pages = _sent("passed", list, []), _sent("held", list, [])
+        return review(session.project, scorer, searches, *wanted, *pages)
+
+    @routes.post("/nearest")
+    def nearest() -> list[str]:
+        return explaining.nearest_labelled(
+            session.project, _image(session, _sent("path", str)).name
+        )
+
+    @routes.post("/map")
+    def folder_map() -> dict[str, Any]:
+        return mapper(session.project, scorer, _sent("by", str, ""), _sent("known", str, ""))
+
+    @routes.post("/selection")
+    def selection() -> dict[str, str]:
+        return {"list": searches.select(_sent("paths", list))}
 
     return routes
 
@@ -120,23 +167,27 @@ def _labelling(session: Session) -> Blueprint:
 def _results(session: Session) -> Blueprint:
     routes = Blueprint("results", __name__)
 
-    @routes.get("/audit")
+    @routes.get("/report")
     def report() -> dict[str, Any]:
-        return results.audit_report(session.ready())
+        return results.report(session.project)
+
+    @routes.post("/report.html")
+    def report_page() -> Response:
+        return Response(results.report_file(session.project), mimetype="application/octet-stream")
 
     @routes.post("/predictions.csv")
     def predictions() -> Response:
-        content = results.predictions_file(session.ready(), _sent("unknown", bool, False))
+        content = results.predictions_file(session.project, _sent("unknown", bool, False))
         return Response(content, mimetype="text/csv")
 
     @routes.post("/classifier.ulda")
     def classifier() -> Response:
-        content = results.classifier_file(session.ready())
+        content = results.classifier_file(session.project)
         return Response(content, mimetype="application/octet-stream")
 
     @routes.post("/sort")
     def sort() -> dict[str, Any]:
         options = _sent("copy", bool, False), _sent("unknown", bool, False)
-        return results.sort_images(session.ready(), _sent("folder", str), *options)
+        return results.sort_images(session.project, session.table, _sent("folder", str), *options)
 
     return routes

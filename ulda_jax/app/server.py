@@ -1,37 +1,91 @@
 """Serving the app on loopback."""
 
 import logging
-import secrets
+import os
+import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
 import waitress
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax.app.access import Access
 from ulda_jax.app.routes import create_app
 from ulda_jax.app.session import Session
 
 _HOST = "127.0.0.1"
-_THREADS = 8  # a browser opens six connections, and a label must not wait behind thumbnails
+_THREADS = 12  # a browser opens six connections, and a label must not wait behind thumbnails
 
 
 @contextmanager
-def serving(session: Session, port: int) -> Iterator[str]:
-    """Serve in the background, and yield the address. Port 0 takes any that is free."""
+def serving(session: Session, port: int = 0, proxy: str = "") -> Iterator[str]:
+    """Serve the labelling app in the background.
+
+    Args:
+        session: What to serve. Its project may be opened later.
+        port: The port on 127.0.0.1. With 0 it is the table's last, or else any that is free.
+        proxy: The address at which a browser reaches that port through a proxy, in which
+            `{port}` stands for the port. On JupyterHub, the hub's own address is enough.
+
+    Returns:
+        A context that gives the address to open, and stops the server at its end.
+    """
     if not 0 <= port < 2**16:
         raise UldaError(f"A port is 0 to 65535, not {port}.")
-    token = secrets.token_urlsafe(24)
+    proxy = _proxy_address(proxy)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever requests wait
+    access = Access(session.table)
+    with _bound(port, access.port) as listener:
+        access.listen_on(listener.getsockname()[1])
+        root = proxy.replace("{port}", str(access.port))
+        app = create_app(session, access, root)
+        server = waitress.create_server(app, sockets=[listener], threads=_THREADS)
+        thread = threading.Thread(target=server.run, daemon=True)
+        thread.start()
+        try:
+            yield f"{root or f'http://{_HOST}:{access.port}'}/{access.home}/{access.token}/"
+        finally:
+            server.task_dispatcher.shutdown()  # lets a write that has begun finish
+            server.trigger.pull_trigger(lambda: waitress.wasyncore.close_all(server._map))
+            thread.join()
+
+
+def _proxy_address(given: str) -> str:
+    """JupyterHub tells its servers their path, and their host only if it has been told that."""
+    prefix = os.environ.get("JUPYTERHUB_SERVICE_PREFIX", "")
+    address = given or (prefix and os.environ.get("JUPYTERHUB_PUBLIC_URL", ""))
+    if not address:
+        return ""
+    parts = urlsplit(address)
+    if parts.scheme not in ("http", "https") or not parts.netloc:
+        raise UldaError(f"A proxy's address is like https://hub.example.org, not {address}.")
+    path = parts.path.rstrip("/")
+    if prefix and "/proxy/" not in path and "{port}" not in address:
+        path = f"{prefix.rstrip('/')}/proxy/{{port}}"
+    return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def _bound(port: int, last_port: int) -> socket.socket:
+    if not port:
+        with suppress(OSError):
+            return _bind(last_port)
     try:
-        server = waitress.create_server(
-            create_app(session, token), host=_HOST, port=port, threads=_THREADS
-        )
+        return _bind(port)
     except OSError as error:
         raise UldaError(f"Cannot use port {port}: {error.strerror}. Give another.") from error
-    threading.Thread(target=server.run, daemon=True).start()
+
+
+def _bind(port: int) -> socket.socket:
+    listener = socket.socket()
     try:
-        yield f"http://{_HOST}:{server.effective_port}/{token}/"
-    finally:
-        server.task_dispatcher.shutdown()  # lets a write that has begun finish
-        server.trigger.pull_trigger(server.close)
+        # On Windows SO_REUSEADDR, which waitress would set, takes a port that is in use.
+        option = getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR)
+        listener.setsockopt(socket.SOL_SOCKET, option, 1)
+        listener.bind((_HOST, port))
+        listener.listen()
+    except OSError:
+        listener.close()
+        raise
+    return listener

@@ -34,21 +34,30 @@ def labelling_page(
     tags: Sequence[str] = (),
     preprocessing: Preprocessing | None = None,
 ) -> str:
-    """The page's HTML.
+    """Make the page on which a person labels some images, with no server.
 
     Args:
+        entries: The images. One that is both a pick and in the audit is given twice. It is asked
+            once, and gets both rows.
         classes: Those of earlier rounds.
+        table_name: What the downloaded table is called.
         labels: The earlier rounds' tables, from which those classes keep their keys.
         audit: The names of the entries that belong to an audit.
         tags: The tags to ask for, in place of a class.
+        preprocessing: The range and bands with which to show deep images.
+
+    Returns:
+        The page's HTML.
     """
     side = min(max(int((_PAGE_PIXELS / len(entries)) ** 0.5), _LEAST_SIDE), _MOST_SIDE)
-    images = [(e.name, _data_url(*preview(e.content, side, preprocessing))) for e in entries]
+    contents = {entry.name: entry.content for entry in entries}
+    images = [(name, _data_url(*preview(c, side, preprocessing))) for name, c in contents.items()]
     questions = {"images": images, "audit": sorted(audit), "tags": list(tags)}
     data = questions | {
         # Drafts go by this, so other images under the same names do not get them.
         "id": hashlib.sha256(json.dumps(questions).encode()).hexdigest(),
         "table": table_name,
+        "rows": [entry.name for entry in entries],
         "earlier": [{"label": name} for name in classes] + _keys_used(labels),
     }
     modules = {

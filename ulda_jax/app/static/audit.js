@@ -1,74 +1,100 @@
-// Step 3: label a random sample, and learn from it how good the predictions are.
+// Answer for a random sample, and learn from it how good the table is.
 
-import {button, count, el, fill, message} from "shared/dom.js";
+import {button, count, el, fill, focusIsFree, message} from "shared/dom.js";
+import {CTRL, isCommand} from "shared/keys.js";
 import {labeller} from "shared/labeller.js";
 import {isDone} from "shared/table.js";
-import {link, unavailable, waiting} from "./parts.js";
-import {report} from "./report.js";
+import {inReview, link, unavailable, waiting} from "./parts.js";
+import {figures} from "./report.js";
 import {ask, oneAtATime} from "./server.js";
 
-const SAMPLE = 30;
+const ROUND = 30;
 
-export function auditScreen({labels, connection}) {
+export function auditScreen({answers, store, connection}) {
   const element = el("div.screen");
   const queue = [];
-  const open = () => queue.filter(path => !isDone(labels.table, path)).length;
-  const screen = labeller({labels, queue, imageOf: connection.imageOf, ending: () => "", advice, onMove});
-  let labelling = false;
-  let version = -1;
+  const open = () => queue.filter(path => !isDone(answers.table, path)).length;
+  const screen = labeller({labels: answers, queue, imageOf: connection.imageOf, origin: "audit", ending: () => "", advice, onMove});
+  let [answering, stamp] = [false, ""];
 
   function advice() {
-    const now = el("a", {href: "#audit", onclick: () => choose(false)}, "See the result so far");
-    return [`${open()} of ${count(queue.length, "random image")} to go. Label the hard ones too. `, now, "."];
+    return [open() ? `${open()} of ${count(queue.length, "random image")} to go. Answer for the hard ones too. ` : "All are answered. ",
+      el("a", {href: "#audit", onclick: event => { event.preventDefault(); showResult(); }}, open() ? "See the result so far" : "See the result"), "."];
   }
 
   function onMove(position) {
-    if (position === queue.length) choose(false);
+    if (position === queue.length) showResult();
   }
 
   async function draw() {
+    fill(element, waiting("Drawing the sample…"));
     try {
-      labels.receive(await connection.change("audit", {size: SAMPLE}));
-      choose(true);
+      store.receive(await connection.change({size: ROUND}, "audit"));
+      start();
     } catch (error) {
-      fill(element, message("No sample could be drawn", error.message, button("Back", () => choose(false))));
+      fill(element, message("No sample could be drawn", error.message, button("Back", start)));
     }
   }
 
-  const load = oneAtATime(async () => {
-    version = connection.version;
-    const next = open()
-      ? button(`Label the other ${open()}`, () => choose(true), {style: ".primary"})
-      : button(`Audit ${SAMPLE} more`, draw, {style: ".primary"});
-    const shown = await ask("audit").then(
-      found => (found.audits.length
-        ? report(found, next, link("Label more", "label"), link("Take it away", "take"))
-        : message("No result yet", "No image of the sample has a label.", next)),
-      error => unavailable(error, load));
-    if (!labelling) fill(element, shown);
-  });
-
-  function introduction() {
-    return message("How good are the predictions?",
-      `Label ${SAMPLE} images drawn at random. The classifier never learns from them and you do not see its guesses, ` +
-      "so they give a fair measure of its accuracy, which follows each label that you add later.",
-      button(`Draw ${SAMPLE} images`, draw, {style: ".primary"}));
+  function start() {
+    answering = false;
+    queue.splice(0, Infinity, ...[...answers.table.rows.keys()].filter(path => connection.imageOf(path)));
+    if (open()) return answer(() => screen.open());
+    if (queue.length) return showResult();
+    fill(element, message("How good is the table?",
+      `Answer for ${ROUND} images drawn at random, without seeing their labels or predictions. Nothing learns from these answers, ` +
+      "so they give fair figures of accuracy and of each class's share, which follow every label that you add later.",
+      button(`Draw ${ROUND} images`, draw, {style: ".primary"})));
+    if (focusIsFree()) element.querySelector("button").focus();
   }
 
-  function choose(toLabel) {
-    const drawn = [...labels.table.rows].filter(([path, {audit}]) => audit && connection.imageOf(path));
-    queue.splice(0, Infinity, ...drawn.map(([path]) => path));
-    labelling = toLabel && open() > 0;
-    fill(element, labelling ? screen.element : queue.length ? waiting("Scoring the audit…") : introduction());
-    if (labelling) screen.open();
-    else if (!queue.length) element.querySelector("button").focus();
-    else if (!labels.pending.length) load();
+  function answer(position) {
+    answering = true;
+    fill(element, screen.element);
+    position();
+  }
+
+  const undo = () => answers.steps && answer(screen.undo);
+
+  function actions(hasResult) {
+    const next = open()
+      ? button(`Answer the other ${open()}`, () => answer(screen.open), {style: ".primary"})
+      : queue.length < connection.state.images && button(`Audit ${ROUND} more`, draw, {style: ".primary"});
+    return [
+      next,
+      button("See the audited images", () => answer(() => screen.goTo(queue[0]))),
+      answers.steps > 0 && button("Undo", undo, {key: `${CTRL}Z`, title: answers.lastStep}),
+      hasResult && link("Check rows to reach a target", inReview("target:0.95")),
+    ].filter(Boolean);
+  }
+
+  const load = oneAtATime(async () => {
+    stamp = connection.stamp;
+    const shown = connection.isEmbedding
+      ? message("The figures wait for the last images", "They are of the whole folder, and appear here once it has been read.", actions())
+      : await ask("report").then(
+        report => (report.audit
+          ? figures(report, el("div.actions", {}, actions(true)))
+          : message("No result yet", report.notes.join(" ") || "No image of the sample has an answer.", actions())),
+        error => el("div", {}, unavailable(error, load), el("div.message", {}, el("div.actions", {}, actions()))));
+    if (!answering && stamp === connection.stamp) fill(element, shown);
+  });
+
+  function showResult() {
+    [answering, stamp] = [false, ""];
+    fill(element, waiting("Working out the figures…"));
+    render();
   }
 
   function render() {
-    if (labelling) screen.render();
-    else if (queue.length && version !== connection.version && !labels.pending.length) load();
+    if (answering) screen.render();
+    else if (queue.length && stamp !== connection.stamp && !answers.saving) load();
   }
 
-  return {element, render, open: () => choose(true), onKey: event => labelling && screen.onKey(event)};
+  function onKey(event) {
+    if (answering) return screen.onKey(event);
+    return isCommand(event, "z") && (undo(), true);
+  }
+
+  return {element, render, onKey, onEmbedded: render, open: start};
 }

@@ -2,32 +2,37 @@
 
 import {button, el, message} from "shared/dom.js";
 import {labeller} from "shared/labeller.js";
-import {answerOf, isDone} from "shared/table.js";
-import {link, waiting} from "./parts.js";
+import {answerOf, isAccepted, isDone} from "shared/table.js";
+import {link, moreLike, waiting} from "./parts.js";
 import {ask} from "./server.js";
 
 const ASK_AHEAD = 5; // more are fetched while this many are left, so that no one waits for them
 const RECALLED = 12; // earlier answers that lead the queue, to look back at
+const RETRY_MS = 2000;
 const ENOUGH_TO_REVIEW = 30;
 
 export function labelScreen({labels, connection}) {
   const done = path => isDone(labels.table, path);
-  const listed = [...labels.table.rows].filter(([path, {audit}]) => !audit && connection.imageOf(path)).map(([path]) => path);
+  const listed = [...labels.table.rows.keys()].filter(path => connection.imageOf(path) && !isAccepted(labels.table, path));
   const queue = [...listed.filter(done).slice(-RECALLED), ...listed.filter(path => !done(path))];
-  const screen = labeller({labels, queue, imageOf: connection.imageOf, ending, advice, onMove: extend});
-  let [asking, exhausted, failure] = [false, false, ""];
+  const screen = labeller({labels, queue, imageOf: connection.imageOf, ending, advice, tools: moreLike, onMove: extend});
+  let [asking, failure] = [false, ""];
+  let exhaustedAt = null; // how many images had been read when none was left to suggest
+  const exhausted = () => exhaustedAt === connection.state.embedded;
 
   async function extend() {
     const open = queue.filter(path => !done(path));
     const ahead = queue.slice(screen.position()).filter(path => !done(path));
-    if (asking || exhausted || ahead.length > ASK_AHEAD) return;
+    if (asking || exhausted() || ahead.length > ASK_AHEAD) return;
     [asking, failure] = [true, ""];
     try {
+      const {embedded} = connection.state;
       const paths = await ask("suggestions", {waiting: open});
       queue.push(...paths.filter(path => !queue.includes(path)));
-      exhausted = !paths.length;
+      exhaustedAt = paths.length ? null : embedded;
     } catch (error) {
       failure = error.message;
+      if (!error.final) setTimeout(extend, RETRY_MS);
     }
     asking = false;
     screen.render();
@@ -35,18 +40,18 @@ export function labelScreen({labels, connection}) {
 
   function ending() {
     if (failure) return message("No images could be suggested", failure, button("Try again", extend));
-    if (!exhausted) return waiting("Choosing the images most worth labelling…");
+    if (!exhausted() || connection.isEmbedding) return waiting("Choosing the images most worth labelling…");
     return message("Nothing is left to suggest", "The rest are labelled, skipped or near-duplicates of those.",
       link("Review the predictions", "review", ".primary"));
   }
 
   function advice() {
-    if (labels.tagged && !labels.canUndo) return "A tag's key steps through yes, no and unknown. Unknown is never taken for no.";
+    if (labels.tagged && !labels.steps) return "A tag's key steps through yes, no and unknown. Unknown is never taken for no.";
     if (!labels.classes.length) return "Name what you see. Each new class gets a number key.";
     const lacking = ENOUGH_TO_REVIEW - [...labels.table.rows.keys()].filter(path => answerOf(labels.table, path)).length;
     const review = el("a", {href: "#review"}, "review the predictions");
     return [lacking > 0 ? `Label about ${lacking} more, then ` : "That is enough for a first look: ", review, "."];
   }
 
-  return screen;
+  return {...screen, onEmbedded: extend};
 }

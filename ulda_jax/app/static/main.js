@@ -1,66 +1,75 @@
-// The app's frame: its steps, whether the labels are saved, and what the user must be told.
+// The app's frame: its steps, whether the labels are saved, and how far the embedding has got.
 
-import {button, count, el, fill, message} from "shared/dom.js";
+import {count, el, fill, message} from "shared/dom.js";
 import {onKeys} from "shared/keys.js";
 import {Labels} from "shared/labels.js";
-import {answerOf, inverse} from "shared/table.js";
+import {Store} from "shared/store.js";
+import {answerOf, isAccepted} from "shared/table.js";
 import {auditScreen} from "./audit.js";
 import {labelScreen} from "./label.js";
-import {waiting} from "./parts.js";
+import {mapScreen} from "./map.js";
+import {noticeBoard} from "./notices.js";
+import {number, waiting} from "./parts.js";
 import {reviewScreen} from "./review.js";
 import {Connection} from "./server.js";
+import {Outbox} from "./outbox.js";
 import {takeAwayScreen} from "./takeaway.js";
 
 const STEPS = {
   label: ["Label", labelScreen],
   review: ["Review", reviewScreen],
+  map: ["Map", mapScreen],
   audit: ["Audit", auditScreen],
   take: ["Take away", takeAwayScreen],
 };
-const POLL_MS = {loading: 150, ready: 1000};
+const POLL_MS = {loading: 150, failed: 1000, ready: 1000};
 
 const connection = new Connection();
-const labels = new Labels(connection.table, change => connection.change("change", change));
+const store = new Store(connection.table, change => connection.change(change));
+const app = {connection, store, outbox: new Outbox(store), labels: new Labels(store), answers: new Labels(store, {audit: true})};
+const notices = noticeBoard(app);
 const title = el("h1");
 const links = Object.entries(STEPS).map(([step, [text]]) => el("a", {href: `#${step}`}, text));
 const status = el("span", {id: "status", role: "status"});
-const notices = el("div.notices", {role: "alert"});
+const embedding = el("p.embedding");
 const main = el("main", {tabIndex: -1});
 const screens = {};
-const dismissed = new Set();
 let screen;
-let noticed = "";
+
+function tally() {
+  const answered = table => [...table.rows.keys()].filter(path => answerOf(table, path));
+  const labelled = answered(store.table);
+  const accepted = labelled.filter(path => isAccepted(store.table, path)).length;
+  const audited = answered(app.answers.table).length;
+  if (!labelled.length && !audited) return "Labels will be";
+  return [count(labelled.length - accepted, "label"), accepted && `${number(accepted)} accepted`, audited && `${number(audited)} audited`]
+    .filter(Boolean).join(", ");
+}
 
 function renderStatus() {
-  const labelled = [...labels.table.rows.keys()].filter(path => answerOf(labels.table, path)).length;
-  const unsaved = count(labels.pending.length, "change");
-  status.className = labels.failure ? "failed" : labels.pending.length ? "" : "saved";
-  if (labels.failure) status.textContent = `${unsaved} not saved`;
-  else if (labels.pending.length) status.textContent = "Saving…";
-  else status.textContent = `${labelled ? count(labelled, "label") : "Labels will be"} saved in ${connection.state.tableName}`;
+  const unsaved = store.pending.length;
+  status.className = store.failure ? "failed" : unsaved ? "" : "saved";
+  if (store.failure) status.textContent = `${count(unsaved, "change")} not saved`;
+  else status.textContent = unsaved ? "Saving…" : `${tally()} saved in ${connection.state.tableName}`;
 }
 
-function renderNotices() {
-  const problem = connection.failure || connection.state.problem || labels.failure || labels.refusal;
-  const news = connection.state.notices.filter(({id}) => !dismissed.has(id));
-  const summary = JSON.stringify([problem, news.map(({id}) => id)]);
-  if (summary === noticed) return; // or a screen reader would read them out at every poll
-  noticed = summary;
-  const dismiss = id => { dismissed.add(id); renderNotices(); };
-  fill(notices,
-    problem && el("p.notice.warning", {}, problem),
-    news.map(({id, text, verb, change}) => el("p.notice", {}, el("span", {}, text),
-      change && button(verb, () => { labels.send(inverse(change), ""); dismiss(id); }),
-      button("OK", () => dismiss(id), {name: `dismiss ${id}`}))));
+function renderEmbedding() {
+  const {embedded, images} = connection.state;
+  fill(embedding, connection.isEmbedding && [
+    el("progress", {max: images, value: embedded, ariaLabel: "Images read"}),
+    `Read ${number(embedded)} of ${count(images, "image")}, in a random order. Suggestions and predictions are of those.`,
+  ]);
 }
 
+/** The address is #step, or #step/argument. */
 function route() {
   if (connection.state.phase !== "ready") return;
-  const step = Object.hasOwn(STEPS, location.hash.slice(1)) ? location.hash.slice(1) : "label";
-  screen = screens[step] ??= STEPS[step][1]({labels, connection});
+  const [name, argument] = location.hash.slice(1).split("/");
+  const step = Object.hasOwn(STEPS, name) ? name : "label";
+  screen = screens[step] ??= STEPS[step][1](app);
   for (const link of links) link.ariaCurrent = link.hash === `#${step}` ? "page" : null;
   fill(main, screen.element);
-  screen.open();
+  screen.open(argument && decodeURIComponent(argument));
 }
 
 function renderStart() {
@@ -70,28 +79,32 @@ function renderStart() {
     return fill(main, message("The app could not start", text));
   }
   const counted = done < total;
-  const text = counted ? `${done.toLocaleString("en")} of ${count(total, "image")}. The next start skips these.` : "Labelling starts here by itself.";
+  const text = counted ? `${number(done)} of ${count(total, "image")}.` : "Labelling starts here by itself.";
   fill(main, waiting(total && !counted ? "Preparing…" : `${task}…`, counted ? {max: total, value: done} : {}, text));
 }
 
 async function follow() {
+  const before = connection.stamp;
   await connection.poll();
+  setTimeout(follow, POLL_MS[connection.state.phase]);
   const {phase, folder, images} = connection.state;
   document.title = title.textContent = folder ?? "Labelling";
-  if (phase !== "ready") renderStart();
-  else {
-    title.append(el("span.quiet", {}, ` ${count(images, "image")}`));
-    if (!labels.isAt(connection.table)) labels.receive(connection.table);
-    if (!screen) route();
-    renderNotices();
+  if (phase !== "ready") return renderStart();
+  title.append(el("span.quiet", {}, ` ${count(images, "image")}`));
+  if (!store.isAt(connection.table)) store.receive(connection.table);
+  else if (before !== connection.stamp) screen?.onEmbedded?.();
+  if (!screen) {
+    app.outbox.resend();
+    route();
   }
-  if (phase !== "failed") setTimeout(follow, POLL_MS[phase]);
+  renderEmbedding();
+  notices.render();
 }
 
-document.body.append(el("header", {}, title, el("nav", {}, links), status), notices, main);
-labels.listen(() => {
+document.body.append(el("header", {}, title, el("nav", {}, links), status), notices.element, main, embedding);
+store.listen(() => {
   renderStatus();
-  renderNotices();
+  notices.render();
   screen?.render();
 });
 onKeys(event => screen?.onKey?.(event));
@@ -99,5 +112,5 @@ addEventListener("hashchange", () => {
   main.focus({preventScroll: true}); // off the step's link, which frees it for the new screen
   route();
 });
-addEventListener("beforeunload", event => labels.pending.length && event.preventDefault());
+addEventListener("beforeunload", event => store.pending.length && event.preventDefault());
 follow();

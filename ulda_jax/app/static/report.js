@@ -1,38 +1,73 @@
-// What an audit found: accuracy with its interval, each class's recall, the commonest confusions.
+// The report's figures, each with its interval. The server sends none that is not valid.
 
-import {count, el} from "shared/dom.js";
+import {className, count, el} from "shared/dom.js";
+import {number} from "./parts.js";
 
-const whole = value => `${Math.round(value)}%`;
+const ACCURACIES = {
+  table: ["The whole table", "All rows: given, accepted and predicted."],
+  predicted: ["Rows still predicted", "Those that you have not labelled or accepted."],
+  new_images: ["New images", "What the classifier would get on more images like these."],
+};
 
-function bar(low, high, value) {
+/** An interval is rounded outwards, so that it claims no more than was found. */
+function percent(share, round = Math.round, digits = 0) {
+  return `${(round(Number((100 * 10 ** digits * share).toFixed(6))) / 10 ** digits).toFixed(digits)}%`;
+}
+
+const digitsFor = ({low, high}) => (high < 0.1 || high - low < 0.05 ? 1 : 0);
+const estimate = figure => percent(figure.value, Math.round, digitsFor(figure));
+const interval = figure =>
+  `${percent(figure.low, Math.floor, digitsFor(figure)).slice(0, -1)}–${percent(figure.high, Math.ceil, digitsFor(figure))}`;
+
+function bar({low, high, value}) {
   const [range, mark] = [el("span.range"), el("span.value")];
-  Object.assign(range.style, {left: `${low}%`, width: `${high - low}%`});
-  mark.style.left = `${value}%`;
-  return el("span.scale", {ariaHidden: "true"}, range, value !== undefined && mark);
+  Object.assign(range.style, {left: `${100 * low}%`, width: `${100 * (high - low)}%`});
+  mark.style.left = `${100 * value}%`;
+  return el("span.scale", {ariaHidden: "true"}, range, mark);
 }
 
-const table = (headings, rows) => el("table", {},
+const table = (headings, rows) => el("div.scrolls", {}, el("table", {},
   el("thead", {}, el("tr", {}, headings.map(text => el("th", {}, text)))),
-  el("tbody", {}, rows.map(cells => el("tr", {}, cells.map(cell => el("td", {}, cell))))));
+  el("tbody", {}, rows.map(([name, ...cells]) => el("tr", {}, [className(name), ...cells].map(cell => el("td", {}, cell)))))));
 
-function section({title, size, accuracy: {value, low, high}, recalls, confusions}) {
-  const recall = ({name, right, of}) =>
-    (of ? [name, `${right} of ${of}`, whole(100 * right / of), bar(0, 100 * right / of)] : [name, "none drawn", "", ""]);
-  return el("div.cards", {},
-    el("section.card.wide", {},
-      el("h2", {}, title),
-      el("p", {}, el("strong.figure", {}, whole(value)),
-        ` right on ${count(size, "random image")}. With 95% confidence, it is between ${whole(low)} and ${whole(high)}.`),
-      bar(low, high, value),
-      el("p.axis", {ariaHidden: "true"}, ["0%", "50%", "100%"].map(text => el("span", {}, text)))),
-    el("section.card", {}, el("h2", {}, "Recall"), table(["Class", "Found", "", ""], recalls.map(recall))),
-    el("section.card", {}, el("h2", {}, "Commonest confusions"),
-      confusions.length ? table(["It is", "Predicted as", "Images"], confusions) : el("p.quiet", {}, "None in this sample.")));
+const card = (style, heading, ...content) => el(`section.card${style}`, {}, el("h2", {}, heading), ...content);
+const inCell = figure => (figure ? [estimate(figure), el("span.quiet", {}, ` (${interval(figure)})`)] : "–");
+
+function accuracyCards(accuracy) {
+  return Object.entries(ACCURACIES).filter(([name]) => accuracy[name]).map(([name, [heading, meaning]]) =>
+    card(".accuracy", heading,
+      el("p", {}, el("strong.figure", {}, estimate(accuracy[name])), ` right (${interval(accuracy[name])})`),
+      bar(accuracy[name]), el("p.quiet", {}, meaning)));
 }
 
-export const report = ({audits, skipped}, ...actions) => el("div.page", {},
-  audits.map(section),
-  el("p.quiet", {},
-    "Stop when the lower end is good enough for you. More labels raise the accuracy; a larger audit narrows the interval.",
-    skipped > 0 && ` You skipped ${count(skipped, "image")} of the sample. If they were hard ones, the figure runs high.`),
-  el("div.actions", {}, actions));
+function sharesCard({shares, tagged}) {
+  const rows = Object.entries(shares).map(([name, figure]) => [name, estimate(figure), interval(figure), bar(figure)]);
+  return card(".wide", "Shares of the folder",
+    el("p.quiet", {}, "The table's own counts, corrected by the audit."),
+    table([tagged ? "Tag" : "Class", "Share", "Interval", ""], rows));
+}
+
+function groupsCard({groups, shares}) {
+  const names = Object.keys(shares);
+  const rows = Object.entries(groups).map(([name, group]) =>
+    [name, number(group.images), number(group.audited ?? 0), inCell(group.accuracy?.table), ...names.map(each => inCell(group.shares?.[each]))]);
+  return rows.length > 0 && card(".wide", "By group", table(["Group", "Images", "Audited", "Right", ...names], rows));
+}
+
+function mistakeCards({recalls, confusions}) {
+  const recall = ([name, found]) => (found.of ? [name, `${found.right} of ${found.of}`, inCell(found)] : [name, "none drawn", ""]);
+  const confusion = ({true: actual, predicted, count: images}) => [actual, predicted, number(images)];
+  return [
+    card("", "Recall", table(["Class", "Found", "Recall"], Object.entries(recalls).map(recall))),
+    card("", "Commonest confusions", confusions.length
+      ? table(["It is", "Taken for", "Images"], confusions.slice(0, 8).map(confusion)) : el("p.quiet", {}, "None in this sample.")),
+  ];
+}
+
+export const figures = (report, ...actions) => el("div.page", {},
+  el("p", {}, `From an audit of ${count(report.audit.size, "random image")}, with 95% intervals. `,
+    "More labels raise the accuracy; a longer audit narrows the intervals."),
+  report.notes.map(note => el("p.advice", {}, note)),
+  el("div.cards", {}, accuracyCards(report.accuracy ?? {})),
+  actions,
+  el("div.cards", {}, report.shares && [sharesCard(report), groupsCard(report)].filter(Boolean), mistakeCards(report.audit)));

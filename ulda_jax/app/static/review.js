@@ -1,161 +1,173 @@
-// Step 2: look over a page of predictions, correct a few, and accept the rest.
+// Look over a page of predictions, correct a few, and accept the rest.
 
-import {baseName, button, count, el, fileName, fill, focusIsFree, kbd, message} from "shared/dom.js";
+import {button, count, el, fill, focusIsFree, isLoaded, kbd, message, singleClick} from "shared/dom.js";
 import {ALT, CTRL, isCommand} from "shared/keys.js";
 import {picker} from "shared/picker.js";
-import {answerOf, cellsOf} from "shared/table.js";
+import {cellsOf, isAccepted, isDone, tagColumn} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
-import {percent, unavailable, waiting} from "./parts.js";
-import {ask, oneAtATime} from "./server.js";
+import {detailPanel} from "./detail.js";
+import {listMenu, listToolbar} from "./lists.js";
+import {Pages} from "./pages.js";
+import {dropDown, inReview, number, unavailable, waiting} from "./parts.js";
+import {oneAtATime} from "./server.js";
+import {tileGrid} from "./tiles.js";
+
+const LOOKING_MS = 700; // after a page is accepted, the next is on screen for this long before it can be
 
 export function reviewScreen({labels, connection}) {
   const {imageOf} = connection;
-  const [lists, toolbar, grid, chosen] = [el("nav.lists", {ariaLabel: "Lists"}), el("div.toolbar"), el("div.grid"), el("div.chosen")];
-  const [footer, said] = [el("div.toolbar"), el("p.said", {role: "status"})];
-  const current = () => view?.items[cursor]?.path;
-  const answers = picker({labels, current, move, imageOf});
+  const pages = new Pages();
+  const current = () => pages.items[cursor]?.path;
+  const menu = listMenu({connection, onOpen: list => show({list})});
+  const grid = tileGrid({labels, imageOf, onClick: index => (index === cursor ? enlarge() : select(index)), onLoad: renderFooter});
+  const detail = detailPanel({labels, connection, enlarge, move});
+  const answers = picker({labels, current, isSeen: () => isLoaded(grid.image(cursor)), move, returnTo, imageOf, origin: "typed"});
+  const [toolbar, footer, said] = [el("div.toolbar"), el("div.actions"), el("p.said", {role: "status"})];
   const hint = el("p.hint", {}, "Arrows choose an image, and a number corrects it. ",
     kbd("Space"), " enlarges it. ", kbd(`${ALT}↓`), " opens the next list.");
-  const board = el("div.review", {}, lists, el("div.sheet", {}, toolbar, grid, footer),
-    el("div.panel", {}, chosen, answers.element, said, hint));
+  const board = el("div.review", {}, menu.element, el("div.sheet", {}, toolbar, grid.element, footer),
+    el("div.panel", {}, detail.element, answers.element, said, hint));
   const element = el("div.screen");
-  let query = {list: null, surest: true, page: 0};
-  let view; // the server's answer to the query
-  let held = null; // the page's images. They stay in place, however the predictions move
-  let [cursor, version] = [0, -1];
+  let [cursor, stamp] = [0, ""];
+  let bulk = ""; // the class or tag that the rest of the page gets, in place of the predictions
+  let pausing = false;
 
   const load = oneAtATime(async () => {
-    if (labels.pending.length) return; // their arrival calls again
-    const asked = query;
-    version = connection.version;
+    if (labels.saving) return; // their arrival calls again
+    stamp = connection.tableStamp;
     try {
-      const answer = await ask("review", {...query, held});
-      if (asked !== query) return;
-      view = answer;
-      query = {...query, list: view.list.id, page: view.page};
+      const turned = await pages.load();
+      if (!pages.view) return;
       if (!board.isConnected) fill(element, board);
-      const fresh = !held;
-      held = view.items.length ? view.items.map(({path}) => path) : null;
-      fresh ? select(0, focusIsFree()) : render();
-      if (fresh) lists.querySelector("[aria-current=true]").scrollIntoView({block: "nearest", inline: "nearest"});
+      if (!turned) return render();
+      if (element.isConnected) history.replaceState(null, "", `#${inReview(pages.view.list.id)}`);
+      if (pausing) setTimeout(() => { pausing = false; renderFooter(); }, LOOKING_MS);
+      grid.turn();
+      select(0, focusIsFree());
+      menu.reveal();
     } catch (error) {
-      view = held = null;
-      fill(element, unavailable(error, load));
+      if (error.final || !pages.view) fill(element, unavailable(error, () => open()));
     }
   });
 
-  function show(changes) {
-    [query, held] = [{...query, ...changes}, null];
-    grid.ariaBusy = true;
+  /** `turn` changes the page. */
+  function turnTo(turn) {
+    turn();
     answers.reset();
-    load();
+    render();
+  }
+
+  function show(query) {
+    bulk = "";
+    turnTo(() => pages.open(query));
   }
 
   function select(index, takeFocus = true) {
-    cursor = Math.max(0, Math.min(index, view.items.length - 1));
+    cursor = Math.max(0, Math.min(index, pages.items.length - 1));
     render();
     answers.reset(takeFocus);
-    grid.children[cursor]?.scrollIntoView({block: "nearest"});
+    grid.reveal(cursor);
   }
 
   function move(step) { select(cursor + step); }
+  function returnTo(path) { select(pages.items.findIndex(item => item.path === path)); }
+  function enlarge() { if (current()) openViewer(current(), imageOf(current(), "full")); }
 
-  /** The images that accepting would label: those that the user has not answered for. */
-  function undecided() {
-    const [column] = Object.keys(view.list.accepts ?? {});
-    const open = ({path}) => !cellsOf(labels.table, path)[column] && !cellsOf(labels.table, path).skipped;
-    return column && held ? view.items.filter(open) : [];
+  /** What accepting would write: what each tile shows, where the user has not answered. */
+  function acceptances() {
+    const chosen = bulk && (labels.tagged ? {[tagColumn(bulk)]: "yes"} : {label: bulk});
+    return pages.items.flatMap(({path, prediction, changed}, index) => {
+      const held = cellsOf(labels.table, path);
+      const cells = Object.entries(chosen || (!changed && prediction?.cells) || {}).filter(([column]) => !held[column]);
+      if (!cells.length || held.skipped || !isLoaded(grid.image(index))) return [];
+      const predicted = cells.every(([column, value]) => prediction?.cells[column] === value);
+      return [[path, {...Object.fromEntries(cells), origin: predicted ? "accepted" : "typed"}]];
+    });
   }
 
+  const canAccept = () => !pages.turning && !pausing && grid.hasLoaded() && acceptances().length > 0;
+  const acceptedAs = () => (bulk ? `as ${bulk}` : pages.view.list.predicts ? `as ${pages.view.list.title}` : "as predicted");
+
   function accept() {
-    const edits = undecided().map(({path}) => [path, view.list.accepts]);
-    if (edits.length) labels.edit(edits, `Accepted ${count(edits.length, "image")} as ${view.list.title}.`);
-    if (view.list.accepts) show({});
+    if (!canAccept() || grid.revealUnseen()) return;
+    const edits = acceptances();
+    labels.edit(edits, `${bulk ? "Labelled" : "Accepted"} ${count(edits.length, "image")} ${acceptedAs()}.`);
+    pausing = true;
+    turnTo(() => pages.refill());
+  }
+
+  function takeBack(paths) {
+    labels.takeBack(paths);
+    turnTo(() => pages.refill());
   }
 
   function undo() {
     const path = labels.undo();
-    held?.includes(path) ? select(held.indexOf(path)) : show({});
+    pages.items.some(item => item.path === path) ? returnTo(path) : turnTo(() => pages.refill());
   }
-
-  function nextList(step) {
-    const index = view.lists.findIndex(({id}) => id === query.list) + step;
-    show({list: view.lists.at(index % view.lists.length).id, page: 0});
-  }
-
-  const enlarge = () => current() && openViewer(current(), imageOf(current(), "full"));
-  const skip = () => { labels.skip(current()); move(1); };
 
   function onKey(event) {
-    if (!view) return false;
-    if (answers.onKey(event, {arrows: false})) return true;
+    if (!board.isConnected) return false;
+    if (!pages.turning && answers.onKey(event, {arrows: false})) return true;
     if (answers.isTyping()) return false;
-    const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-    const step = {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns}[event.key];
+    const step = {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -grid.columns(), ArrowDown: grid.columns()}[event.key];
     if (isCommand(event, "z")) undo();
     else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.repeat || accept();
-    else if (event.altKey && ["ArrowUp", "ArrowDown"].includes(event.key)) nextList(Math.sign(step));
+    else if (event.altKey && ["ArrowUp", "ArrowDown"].includes(event.key)) menu.step(Math.sign(step));
     else if (event.altKey || event.ctrlKey || event.metaKey) return false;
+    else if (pages.turning) return event.key.length === 1;
+    else if (event.key === "ArrowRight" && event.shiftKey) event.repeat || detail.skip();
     else if (step) move(step);
     else if (event.key === "Enter") move(event.shiftKey ? -1 : 1);
-    else if (event.key === "PageDown") show({page: view.page + 1});
-    else if (event.key === "PageUp") show({page: Math.max(view.page - 1, 0)});
-    else if (event.key === "Delete" && current()) labels.clear(current());
+    else if (event.key === "PageDown") turnTo(() => pages.next());
+    else if (event.key === "PageUp") turnTo(() => pages.previous());
+    else if (event.key === "Delete") !event.repeat && isDone(labels.table, current()) && labels.clear(current());
     else if (event.key === " ") enlarge();
     else return false;
     return true;
   }
 
-  function tile({path, confidence, note}, index) {
-    const answer = answerOf(labels.table, path) || (cellsOf(labels.table, path).skipped && "skipped");
-    const badge = labels.isPending(path) ? "span.badge.pending" : "span.badge.done";
-    const onclick = () => (index === cursor ? enlarge() : select(index));
-    return el("button.tile", {tabIndex: -1, title: baseName(path), ariaCurrent: index === cursor, onclick},
-      el("img", {src: imageOf(path, "small"), alt: path}),
-      el("span.under", {},
-        answer && el(badge, {}, answer),
-        note && el("span.badge.doubt", {title: note}, note),
-        confidence !== null && el("span.badge.confidence", {}, percent(confidence))));
+  function mainActions({list}) {
+    if (list.id === "accepted") {
+      const accepted = paths => paths.filter(path => isAccepted(labels.table, path));
+      const [here, all] = [accepted(pages.items.map(({path}) => path)), accepted([...labels.table.rows.keys()])];
+      const take = (text, paths) => button(text, singleClick(() => takeBack(paths)), {disabled: !paths.length || pages.turning});
+      return [take(`Take back these ${here.length}`, here), all.length > here.length && take(`Take back all ${number(all.length)}`, all)];
+    }
+    const choices = [["", "as predicted"], ...labels.classes.map(({name}) => [name, `as ${name}`])];
+    const text = `${bulk ? "Label" : "Accept"} ${acceptances().length}${list.predicts ? ` ${acceptedAs()}` : ""}`;
+    return list.accepts ? [
+      button(text, singleClick(accept), {style: ".primary", name: "accept", key: `${CTRL}Enter`, disabled: !canAccept()}),
+      !list.predicts && dropDown("Answer for the rest of the page", choices, bulk, name => { bulk = name; render(); answers.reset(); }),
+    ] : [];
   }
 
-  function renderLists() {
-    const entry = ({id, title, size}) => el("button", {name: id, ariaCurrent: id === view.list.id, onclick: () => show({list: id, page: 0})},
-      el("span.name", {}, title), el("span.count", {}, size.toLocaleString("en")));
-    fill(lists,
-      el("h3", {}, "Predicted"), view.lists.filter(list => list.accepts).map(entry),
-      el("h3", {}, "To check"), view.lists.filter(list => !list.accepts).map(entry));
+  function renderFooter() {
+    if (!pages.view) return;
+    fill(footer, mainActions(pages.view), button("Undo", undo, {disabled: !labels.steps}),
+      el("div.pages", {},
+        button("‹", () => turnTo(() => pages.previous()), {ariaLabel: "Previous page", disabled: pages.number === 1}),
+        `${pages.number} of ${number(pages.count)}`,
+        button("›", () => turnTo(() => pages.next()), {ariaLabel: "Next page", disabled: pages.number >= pages.count})));
   }
 
   function render() {
-    if (version !== connection.version || !held && grid.ariaBusy === "true") load();
-    if (!view) return;
-    const {list, items, page, pages} = view;
-    const order = (text, surest) => button(text, () => show({surest, page: 0}), {ariaPressed: query.surest === surest});
-    grid.ariaBusy = !held && items.length > 0;
-    renderLists();
-    fill(toolbar, el("h2", {}, list.title), el("p.quiet", {}, list.about),
-      list.accepts && el("div.choice", {}, order("Surest first", true), order("Least sure first", false)));
-    fill(grid, items.length ? items.map(tile) : message("Nothing here", list.empty));
-    fill(footer,
-      list.accepts && button(`Accept ${undecided().length} as ${list.title}`, accept,
-        {style: ".primary", name: "accept", key: `${CTRL}Enter`, disabled: !items.length}),
-      button("Undo", undo, {disabled: !labels.canUndo}),
-      el("div.pages", {},
-        button("‹", () => show({page: page - 1}), {ariaLabel: "Previous page", disabled: page === 0}),
-        `${page + 1} of ${pages.toLocaleString("en")}`,
-        button("›", () => show({page: page + 1}), {ariaLabel: "Next page", disabled: page + 1 >= pages})));
-    fill(chosen, current() && [
-      el("img", {src: imageOf(current(), "large"), alt: current(), onclick: enlarge}),
-      el("div.caption", {}, fileName(current()), button("Skip", skip, {title: "Leave it out of the lists, with no label"})),
-    ]);
+    if (stamp !== connection.tableStamp || pages.turning) load();
+    if (!pages.view) return;
+    const {list, lists} = pages.view;
+    menu.render(lists, list);
+    fill(toolbar, listToolbar(list, pages.query, show));
+    grid.render(pages.items, {cursor, busy: pages.turning, named: !list.predicts, empty: message("Nothing here", list.empty)});
+    renderFooter();
+    detail.render(pages.items[cursor], list);
     answers.render();
     said.textContent = labels.lastStep;
   }
 
-  function open() {
+  function open(list) {
     fill(element, waiting("Predicting…"));
-    view = null;
-    show({});
+    pages.view = null;
+    show(list ? {list} : {});
   }
 
   return {element, open, render, onKey};

@@ -11,8 +11,10 @@ function card(heading, text, verb, work, ...controls) {
     Object.assign(outcome, {className: "quiet", textContent: "Working…", ariaBusy: true});
     const result = await work().then(said => ["saved", said], error => ["failed", error.message]);
     Object.assign(outcome, {className: result[0], textContent: result[1], ariaBusy: false});
-  }, {style: ".primary"});
-  return el("section.card", {}, el("h2", {}, heading), el("p.quiet", {}, text), controls, el("div.actions", {}, start), outcome);
+  }, {style: ".primary", type: "submit"});
+  // In a form, Enter in a field presses the button.
+  return el("form.card", {onsubmit: event => event.preventDefault()},
+    el("h2", {}, heading), el("p.quiet", {}, text), controls, el("div.actions", {}, start), outcome);
 }
 
 async function fetchFile(name, options = {}) {
@@ -36,6 +38,8 @@ export function takeAwayScreen({labels, connection}) {
     el("div.cards", {},
       card("The table", "A row for each image, with what is predicted and how surely. Your own labels are kept.",
         "Download predictions.csv", () => fetchFile("predictions.csv", {unknown: unknown.checked})),
+      card("The report", "One page with the figures, their plots, and a paragraph on the methods to paste into a paper.",
+        "Download report.html", () => fetchFile("report.html")),
       card("The classifier", ["One file that labels new images by itself: give it to ", el("code", {}, "predict"), " as ", el("code", {}, "--model"), "."],
         "Download classifier.ulda", () => fetchFile("classifier.ulda")),
       card(`A folder per ${labels.tagged ? "tag" : "class"}`, "Links to your images, on the machine that runs the app. No original is touched.",

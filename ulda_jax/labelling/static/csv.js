@@ -1,4 +1,4 @@
-// The table as `ulda_jax.data.tables` writes it.
+// The table as `ulda_jax.labels.tables` writes it.
 
 import {cellsOf, classesOf, tagColumn} from "shared/table.js";
 
@@ -13,6 +13,8 @@ const quoted = text => `"${needsGuard(text) ? "'" : ""}${text.replaceAll('"', '"
 export function asCsv(table, paths) {
   const keys = new Map(classesOf(table).map(({name, key}) => [name, key]));
   const rows = paths.map(path => ({...cellsOf(table, path), path, key: keys.get(cellsOf(table, path).label)}));
+  const last = new Map(rows.map(row => [row.path, row]));
+  for (const row of rows) if (row !== last.get(row.path)) row.audit = ""; // a pick that the audit holds too
   const used = ["key", "audit", "skipped"].filter(column => rows.some(row => row[column]));
   const header = ["path", ...(table.tags.length ? table.tags : ["label"]), ...used];
   const columns = ["path", ...(table.tags.length ? table.tags.map(tagColumn) : ["label"]), ...used];

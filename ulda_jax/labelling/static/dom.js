@@ -42,6 +42,15 @@ export const button = (text, onclick, {key, style = "", ...properties} = {}) =>
 export const count = (number, one, many = `${one}s`) =>
   `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 
+/** A class's name, which may wrap after the marks that join its words. */
+export const className = name =>
+  el("span.name", {}, name.split(/(?<=[_./])/).flatMap((part, index) => [index > 0 && el("wbr"), part]));
+
+/** For a button that answers and goes on: a double click's second half would answer the next image. */
+export const singleClick = action => event => event.detail > 1 || action();
+
+export const isLoaded = image => Boolean(image?.complete && image.naturalWidth);
+
 export const baseName = path => path.slice(path.lastIndexOf("/") + 1);
 
 /** A path whose folder gives way to the file's name when there is no room for both. */

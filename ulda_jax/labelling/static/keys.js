@@ -25,7 +25,10 @@ export function onKeys(handle) {
     if (event.isComposing || event.keyCode === 229 || document.querySelector("dialog[open]")) return;
     const plain = !event.ctrlKey && !event.metaKey;
     const activates = plain && ["Enter", " "].includes(event.key);
-    if (activates && event.target.matches("button, a, summary")) return;
+    if (activates && event.target.matches("button, a, summary")) {
+      if (event.repeat) event.preventDefault(); // or a held key would answer image after image
+      return;
+    }
     if (event.target.matches("select, input:not(.answer)")) return;
     if (handle(event)) event.preventDefault();
   });

@@ -1,20 +1,29 @@
 // The labelling screen: one image at a time, above a strip of its neighbours in the queue.
 
-import {baseName, button, el, fileName, fill, focusIsFree, kbd} from "shared/dom.js";
+import {baseName, button, el, fileName, fill, focusIsFree, isLoaded, kbd, message, singleClick} from "shared/dom.js";
 import {CTRL, isCommand} from "shared/keys.js";
 import {picker} from "shared/picker.js";
-import {answerOf, cellsOf, isDone} from "shared/table.js";
+import {answerOf, cellsOf, isAccepted, isDone} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
 
 const STRIP_REACH = 40; // thumbnails on each side of the current one
-const PRELOADED = 3;
+const PRELOADED = 6;
+
+/** An image's answer. An accepted prediction does not look like a label of the user's own. */
+export function answerBadge(labels, path) {
+  const answer = answerOf(labels.table, path);
+  if (!answer) return cellsOf(labels.table, path).skipped && el("span.badge", {}, "skipped");
+  const accepted = isAccepted(labels.table, path);
+  const style = `${accepted ? "accepted" : "done"}${labels.isPending(path) ? ".pending" : ""}`;
+  return el(`span.badge.${style}`, {title: `${accepted ? "Accepted prediction" : "Your label"}: ${answer}`}, answer);
+}
 
 /**
  * `queue` is a list of paths, which the caller may extend. `imageOf(path, size)` gives an address,
- * for the sizes small, large and full. `ending()` gives what to show past the last image, and
- * `advice()` a line for the panel.
+ * for the sizes small, large and full. `ending()` gives what to show past the last image,
+ * `advice()` a line for the panel, and `tools(path)` more buttons for the caption.
  */
-export function labeller({labels, queue, imageOf, ending, advice = () => "", onMove = () => {}}) {
+export function labeller({labels, queue, imageOf, ending, origin = "suggested", advice = () => "", tools = () => null, onMove = () => {}}) {
   const stage = el("div.stage");
   const caption = el("div.caption");
   const strip = el("div.strip", {role: "group", ariaLabel: "Images"});
@@ -22,7 +31,9 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
   const said = el("p.said", {role: "status"});
   const advised = el("p.advice");
   const current = () => queue[position];
-  const answers = picker({labels, current, move: moveOn, imageOf});
+  const isSeen = () => isLoaded(stage.querySelector("img"));
+  const answers = picker({labels, current, isSeen, move: moveOn, returnTo: path => go(queue.indexOf(path)), imageOf, origin});
+  let preloaded = new Map(); // the images to come, which can be labelled even if the server goes away
   let position = firstOpen();
   let shown; // the path on the stage
   let revisiting = false; // the image had an answer when the user came to it
@@ -38,7 +49,6 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     render();
     answers.reset(takeFocus);
     stage.scrollIntoView({block: "nearest"});
-    if (!current() && takeFocus) stage.querySelector("button, a")?.focus();
     onMove(position);
   }
 
@@ -58,6 +68,11 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     go(index < 0 ? position : index);
   }
 
+  function clear() {
+    if (isDone(labels.table, current())) labels.clear(current());
+    answers.reset();
+  }
+
   const enlarge = () => openViewer(current(), imageOf(current(), "full"));
 
   function actionFor(event) {
@@ -65,12 +80,13 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     if (event.ctrlKey || event.metaKey || event.altKey) return null;
     if (event.key === "ArrowLeft" || (event.key === "Enter" && event.shiftKey)) return () => move(-1);
     if (!current()) return null;
-    const onward = isDone(labels.table, current()) ? () => move(1) : skip;
+    if (event.repeat && (event.key !== "ArrowRight" || event.shiftKey)) return null;
     return {
-      Enter: event.repeat ? () => {} : onward,
-      ArrowRight: () => move(1),
+      // Enter skips nothing, since one too many is the commonest slip.
+      Enter: () => isDone(labels.table, current()) && move(1),
+      ArrowRight: event.shiftKey ? skip : () => move(1),
       End: () => go(firstOpen()),
-      Delete: () => labels.clear(current()),
+      Delete: clear,
       " ": enlarge,
     }[event.key];
   }
@@ -82,30 +98,35 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     return Boolean(action);
   }
 
-  function badge(path) {
-    const answer = answerOf(labels.table, path);
-    const state = labels.isPending(path) ? "pending" : answer ? "done" : "open";
-    return el(`span.badge.${state}`, {}, answer || (cellsOf(labels.table, path).skipped && "skipped"));
+  function picture(path) {
+    const ready = preloaded.get(path);
+    if (ready && (isLoaded(ready) || !ready.complete)) return ready;
+    return el("img", {src: imageOf(path, "large"), alt: path, onclick: enlarge, onerror: () => path === shown && cannotShow()});
+  }
+
+  function cannotShow() {
+    const retry = () => { shown = null; render(); };
+    fill(stage, message("This image cannot be shown", "Has it been moved, or has the app stopped?", button("Try again", retry)));
   }
 
   function renderStage() {
     const path = current();
     if (!path) fill(stage, ending());
     else if (path !== shown) {
-      if (!shown) queueMicrotask(() => answers.reset(focusIsFree())); // the field can take the focus again
-      const onerror = () => path === shown && fill(stage, el("p.message", {}, "This file cannot be shown. You can skip it."));
-      fill(stage, el("img", {fetchPriority: "high", src: imageOf(path, "large"), alt: path, onclick: enlarge, onerror}));
-      for (const next of queue.slice(position + 1, position + 1 + PRELOADED)) new Image().src = imageOf(next, "large");
+      if (!shown) queueMicrotask(() => answers.isTyping() || answers.reset(focusIsFree())); // the field can take the focus again
+      preloaded = new Map(queue.slice(position, position + 1 + PRELOADED).map(next => [next, picture(next)]));
+      fill(stage, preloaded.get(path));
     }
     shown = path;
-    fill(caption, path && [fileName(path), badge(path), button("Enlarge", enlarge, {key: "Space"})]);
+    fill(caption, path && [fileName(path), answerBadge(labels, path),
+      el("span.tools", {}, tools(path), button("Enlarge", enlarge, {key: "Space"}))]);
   }
 
   function renderStrip() {
     const start = Math.max(0, position - STRIP_REACH);
     fill(strip, queue.slice(start, position + STRIP_REACH).map((path, offset) =>
       el("button.thumb", {tabIndex: -1, title: baseName(path), ariaCurrent: path === current(), onclick: () => go(start + offset)},
-        el("img", {loading: "lazy", src: imageOf(path, "small"), alt: path}), badge(path))));
+        el("img", {loading: "lazy", src: imageOf(path, "small"), alt: path}), answerBadge(labels, path))));
     const centre = strip.children[position - start] ?? strip.lastChild;
     if (centre) strip.scrollLeft = centre.offsetLeft - (strip.clientWidth - centre.offsetWidth) / 2;
   }
@@ -117,9 +138,10 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
     const done = Boolean(current()) && isDone(labels.table, current());
     fill(actions,
       button("Back", () => move(-1), {key: "←", disabled: position === 0}),
-      done ? button("Next", () => move(1), {key: "Enter"}) : button("Skip", skip, {key: "Enter", disabled: !current()}),
-      button("Undo", undo, {key: `${CTRL}Z`, disabled: !labels.canUndo}),
-      done && button("Clear", () => { labels.clear(current()); answers.reset(); }, {key: "Del"}));
+      done ? button("Next", () => move(1), {key: "Enter"})
+        : button("Skip", singleClick(skip), {key: "⇧→", disabled: !current()}),
+      button("Undo", undo, {key: `${CTRL}Z`, disabled: !labels.steps}),
+      done && button("Clear", singleClick(clear), {key: "Del"}));
     said.textContent = labels.lastStep;
     fill(advised, advice());
   }
@@ -128,7 +150,9 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", onM
   const element = el("div.labeller", {},
     el("div.picture", {}, stage, caption), el("div.panel", {}, answers.element, actions, said, advised, hint), strip);
   return {
-    element, render, onKey, commit: answers.commit,
+    element, render, onKey, undo,
+    goTo: path => go(queue.indexOf(path)),
+    isTyping: answers.isTyping,
     open: () => move(firstOpen(position) - position, focusIsFree()),
     position: () => position,
   };

@@ -6,18 +6,20 @@ import {Drafts} from "shared/drafts.js";
 import {CTRL, isCommand, onKeys} from "shared/keys.js";
 import {labeller} from "shared/labeller.js";
 import {Labels} from "shared/labels.js";
+import {Store} from "shared/store.js";
 import {answerOf, cellsOf} from "shared/table.js";
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const images = new Map(data.images);
 const queue = [...images.keys()];
 const rows = new Map(data.audit.map(path => [path, {audit: "yes"}]));
-const drafts = new Drafts(data.id, {tags: data.tags, earlier: data.earlier, rows});
-const labels = new Labels(drafts.read(), change => drafts.keep(change));
+const drafts = new Drafts(data.id, {tags: data.tags, earlier: data.earlier, rows, audit: new Map()});
+const store = new Store(drafts.read(), change => drafts.keep(change));
+const labels = new Labels(store);
 const screen = labeller({labels, queue, imageOf: path => images.get(path), ending});
 const status = el("span", {id: "status", role: "status"});
 const notices = el("div.notices", {role: "status"});
-const csv = () => asCsv(labels.table, queue);
+const csv = () => asCsv(labels.table, data.rows);
 const opened = csv();
 let downloaded = "";
 
@@ -33,8 +35,7 @@ function ending() {
 }
 
 function save() {
-  screen.commit();
-  labels.receive(drafts.read());
+  store.receive(drafts.read());
   downloaded = csv();
   download(new Blob([downloaded], {type: "text/csv"}), data.table);
   render();
@@ -47,6 +48,7 @@ function downloadNotice() {
   return el("p.notice", {},
     `The browser was asked to download the table (${tally()}). Check your downloads: it may be called `,
     `${data.table} or ${data.table.replace(/\.csv$/i, " (1)$&")}, or be missing if you cancelled. Use the newest.`,
+    screen.isTyping() && " What you are typing is not in it: press Enter, and save again.",
     guarded.length > 0 && ` ${count(guarded.length, "name")}, such as ${guarded[0]}, got an apostrophe in front, ` +
       "so that a spreadsheet does not run it as a formula. It is taken off when the table is read.");
 }
@@ -56,7 +58,7 @@ function draftNotice() {
     return el("p.notice.warning", {},
       "This browser cannot keep drafts of this page. Use one tab, and save the table before you close it.");
   }
-  return !drafts.found && !labels.canUndo && el("p.notice", {},
+  return !drafts.found && !labels.steps && el("p.notice", {},
     "This browser has no draft of this page, so it starts empty. If you labelled it before, keep the table that you saved then.");
 }
 
@@ -71,13 +73,13 @@ document.body.append(
     button("Save the table", save, {id: "save", style: ".primary", key: `${CTRL}S`})),
   notices,
   el("main", {}, screen.element));
-labels.listen(render);
+store.listen(render);
 onKeys(event => {
   if (!isCommand(event, "s")) return screen.onKey(event);
   save();
   return true;
 });
-for (const event of ["storage", "focus"]) addEventListener(event, () => labels.receive(drafts.read()));
+for (const event of ["storage", "focus"]) addEventListener(event, () => store.receive(drafts.read()));
 addEventListener("beforeunload", event => {
   if (csv() !== opened && (csv() !== downloaded || !drafts.works)) event.preventDefault();
 });

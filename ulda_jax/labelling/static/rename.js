@@ -25,7 +25,8 @@ export function openRename(labels, {name, paths, earlier}) {
     el("form", {method: "dialog", onsubmit: () => finish(tidy(field.value))},
       el("h2", {}, `Rename ${name}`),
       el("p.quiet", {}, `It has ${count(paths.length, "image")}`,
-        earlier ? " here. Those of earlier rounds keep the old name." : ". You can undo this."),
+        earlier && !labels.table.audit ? " in the audit. Its labels are renamed too."
+          : earlier ? " here. Those of earlier rounds keep the old name." : ". You can undo this."),
       el("label", {}, "New name", field),
       el("div.actions", {}, submit, button("Cancel", () => dialog.close())),
       !labels.tagged && others.length > 0 && [

@@ -1,13 +1,15 @@
 // The label table and changes to it, as pure functions.
 //
-// A table is {tags, rows, earlier}. `rows` maps a path to its cells: label, key, skipped, audit
-// and "tag:NAME". `earlier` holds the label and key of each row of earlier rounds.
-// A change is {rows: [{path, from, to}], tag: [from, to], force}. Unless forced, it leaves a row
-// alone that no longer holds `from`, so that it cannot undo what another tab did.
+// A table is {tags, rows, audit, earlier}. `rows` maps a path to its cells: label, "tag:NAME", skipped
+// and key, and how they came about: origin, confirmed and "accepted:COLUMN". `audit` does the same
+// for the audit's answers. `earlier` holds the label and key of each row of earlier rounds.
+// A change is {rows: [{path, audit, from, to}], tag: [from, to], force}. Unless forced, it leaves a
+// row alone that no longer holds `from`, so that it cannot undo what another tab did.
 
 const KEYS = [..."123456789"];
 
 export const tagColumn = name => `tag:${name}`;
+export const isAnswer = column => column === "label" || column.startsWith("tag:");
 export const tidy = name => name.normalize("NFC").trim().replace(/\s+/g, " ");
 export const folded = name => name.toUpperCase().toLowerCase();
 export const cellsOf = (table, path) => table.rows.get(path) ?? {};
@@ -19,6 +21,9 @@ export function answerOf(table, path) {
   return cells.label || having("yes").join(", ") || having("no").map(tag => `not ${tag}`).join(", ");
 }
 
+/** The columns of a row that hold predictions which the user let stand. */
+export const acceptedIn = cells => Object.keys(cells).filter(column => cells[column] && cells[`accepted:${column}`]);
+export const isAccepted = (table, path) => acceptedIn(cellsOf(table, path)).length > 0;
 export const isDone = (table, path) => Boolean(answerOf(table, path) || cellsOf(table, path).skipped);
 
 /** Each class or tag as {name, key, paths}, in order of key. The rows remember a class's key. */
@@ -47,31 +52,50 @@ export function classesOf(table) {
 }
 
 export function applied(table, {rows: edits, tag, force}) {
-  const rows = new Map(table.rows);
+  const [rows, audit] = [new Map(table.rows), new Map(table.audit)];
   let tags = table.tags;
   const [old, name] = tag ?? [];
   if (name && !tags.includes(name)) {
     tags = old ? tags.map(other => (other === old ? name : other)) : [...tags, name];
-    for (const [path, {[tagColumn(old)]: value, ...rest}] of table.rows) {
-      if (value) rows.set(path, {...rest, [tagColumn(name)]: value});
+    for (const part of [rows, audit]) {
+      for (const [path, {[tagColumn(old)]: value, ...rest}] of part) {
+        if (value) part.set(path, {...rest, [tagColumn(name)]: value});
+      }
     }
   }
-  for (const {path, from, to} of edits) {
-    const cells = rows.get(path) ?? {};
-    const holds = ([column, value]) => column === "key" || (cells[column] ?? "") === value;
-    if (force || Object.entries(from).every(holds)) rows.set(path, {...cells, ...to});
+  for (const edit of edits) {
+    const part = edit.audit ? audit : rows;
+    const cells = part.get(edit.path) ?? {};
+    const holds = ([column, value]) => !(isAnswer(column) || column === "skipped") || (cells[column] ?? "") === value;
+    if (force || Object.entries(edit.from).every(holds)) part.set(edit.path, {...cells, ...edit.to});
   }
-  if (old && !name && ![...rows.values()].some(cells => cells[tagColumn(old)])) {
+  if (old && !name && ![...rows.values(), ...audit.values()].some(cells => cells[tagColumn(old)])) {
     tags = tags.filter(other => other !== old);
   }
-  return {...table, tags, rows};
+  return {...table, tags, rows, audit};
 }
 
 export const inverse = ({rows, tag}) =>
-  ({rows: rows.map(({path, from, to}) => ({path, from: to, to: from})), tag: tag?.toReversed()});
+  ({rows: rows.map(({from, to, ...row}) => ({...row, from: to, to: from})), tag: tag?.toReversed()});
 
-/** The change that writes `edits`, a list of [path, cells], and keeps each class's key in its rows. */
-export function changeOf(table, edits, options = {}) {
+/** The rows of the change that writes `edits`, a list of [path, cells]. */
+export function changeOf(table, edits, audit = false) {
+  const before = audit ? table.audit : table.rows;
+  return [...(audit ? edits : withKeys(table, edits))].map(([path, cells]) => {
+    const to = {...cells, ...provenance(cells), ...(before.get(path)?.row ? {} : {row: "yes"})}; // undoing a new row removes it
+    const from = Object.keys(to).map(column => [column, before.get(path)?.[column] ?? ""]);
+    return {path, audit, from: Object.fromEntries(from), to};
+  });
+}
+
+/** An answer comes with its origin. An edit without one, such as a renaming, leaves that as it was. */
+function provenance({origin, confirmed = "", ...cells}) {
+  const marks = Object.keys(cells).filter(isAnswer).map(column => [`accepted:${column}`, origin === "accepted" ? "yes" : ""]);
+  return origin === undefined ? {} : {...Object.fromEntries(marks), confirmed};
+}
+
+/** `edits`, and those that keep each class's key in its rows. */
+function withKeys(table, edits) {
   const wanted = new Map(edits);
   const keys = new Map(classesOf(table).map(({name, key}) => [name, key]));
   const after = applied(table, {rows: edits.map(([path, to]) => ({path, to})), force: true});
@@ -86,10 +110,5 @@ export function changeOf(table, edits, options = {}) {
     const proper = label ? keys.get(label) : "";
     if (key !== proper) wanted.set(path, {...wanted.get(path), key: proper});
   }
-  const rows = [...wanted].map(([path, cells]) => {
-    const to = table.rows.has(path) ? cells : {...cells, row: "yes"}; // so that undoing removes it
-    const from = Object.keys(to).map(column => [column, cellsOf(table, path)[column] ?? ""]);
-    return {path, from: Object.fromEntries(from), to};
-  });
-  return {rows, ...options};
+  return wanted;
 }

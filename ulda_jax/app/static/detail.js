@@ -1,0 +1,59 @@
+// The image chosen in Review, and why it is predicted as it is.
+
+import {baseName, button, el, fileName, fill, singleClick} from "shared/dom.js";
+import {answerOf, isAccepted} from "shared/table.js";
+import {openViewer} from "shared/viewer.js";
+import {moreLike} from "./parts.js";
+import {ask, oneAtATime} from "./server.js";
+
+export function detailPanel({labels, connection, enlarge, move}) {
+  const {imageOf} = connection;
+  const image = el("img", {onclick: enlarge});
+  const [caption, tools, nearest] = [el("div"), el("div.actions"), el("div.nearest")];
+  const element = el("div.chosen", {}, image, caption, tools, nearest);
+  let [item, list, asked, heat] = [null, null, "", false];
+
+  const loadNearest = oneAtATime(async () => {
+    const path = item?.path;
+    const found = path ? await ask("nearest", {path}).catch(() => []) : [];
+    if (path !== item?.path) return;
+    fill(nearest, found.length > 0 && el("h3", {}, "Nearest labelled"), found.map(other =>
+      el("button.thumb", {title: baseName(other), onclick: () => openViewer(other, imageOf(other, "full"))},
+        el("img", {src: imageOf(other, "small"), alt: other}), el("span.badge", {}, answerOf(labels.table, other)))));
+    nearest.ariaBusy = false;
+  });
+
+  function skip() {
+    if (item) labels.skip(item.path);
+    move(1);
+  }
+
+  function confirm() {
+    labels.confirm(item.path);
+    move(1);
+  }
+
+  function render(...shown) {
+    [item, list] = shown;
+    element.hidden = !item;
+    if (!item) return;
+    const {path, prediction} = item;
+    const explains = connection.state.hasHeatMaps && prediction?.explains;
+    const source = heat && explains
+      ? `heat?${new URLSearchParams({path, of: explains, stamp: connection.tableStamp})}` : imageOf(path, "large");
+    if (image.getAttribute("src") !== source) Object.assign(image, {src: source, alt: path});
+    const answered = answerOf(labels.table, path);
+    const toggle = () => { heat = !heat; render(item, list); };
+    fill(caption, fileName(path));
+    fill(tools,
+      answered && (list.id === "wrong" || isAccepted(labels.table, path)) && button("It is right", singleClick(confirm), {title: "Confirm the label"}),
+      moreLike(path),
+      explains && button("Heat map", toggle, {ariaPressed: heat, title: `The brighter a part, the more it speaks for ${explains}`}),
+      !answered && button("Skip", singleClick(skip), {title: "Leave it out of the lists, with no label"}));
+    if (asked === (asked = `${path} ${connection.tableStamp}`)) return;
+    nearest.ariaBusy = true;
+    loadNearest();
+  }
+
+  return {element, render, skip};
+}
