@@ -155,6 +155,27 @@ def test_tags_are_accepted_one_by_one(model, photos):
     assert project.predict()["origin"][21] == "accepted: fine=yes; you: odd=yes"
 
 
+@pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")
+def test_carried_columns_do_not_come_back_as_tags_or_classes(model, photos, tmp_path):
+    (tmp_path / "m.csv").write_text("path,treated,species\nkind00/1.png,yes,fox\n")
+    labels = {"kind00/0.png": {"fine": True}, "kind04/0.png": {"fine": False}}
+    predictions = Project(photos, labels, model=model, metadata=tmp_path / "m.csv").predict()
+    pd.DataFrame(predictions).to_csv(tmp_path / "p.csv", index=False)
+    answers = Project(photos, tmp_path / "p.csv", model=model).answers()
+    assert {entry.name: answers.marks(entry.name) for entry in answers.entries} == labels
+
+
+def test_a_file_that_was_on_its_way_in_is_read_once_it_is_whole(model, photos):
+    content = (photos / "kind00/0.png").read_bytes()
+    (photos / "kind00/0.png").write_bytes(content[:60])
+    project = Project(photos, model=model)
+    with pytest.warns(UldaWarning, match="Skipped 1 of 40"):
+        project.features.embedded()
+    (photos / "kind00/0.png").write_bytes(content)
+    assert project.rescan()
+    assert (len(project.features.embedded().entries), project.features.unreadable) == (40, {})
+
+
 def test_new_labels_are_never_silently_left_in_memory(model, photos, tmp_path):
     pd.DataFrame({"path": ["kind00/0.png"], "label": ["a"]}).to_excel(tmp_path / "l.xlsx")
     with pytest.raises(UldaError, match="Give a .csv table before it"):

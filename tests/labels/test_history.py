@@ -323,6 +323,18 @@ def test_a_label_that_could_not_be_written_is_not_taken_as_saved(start, table, m
     assert list(start().snapshot.labels) == [A, C]
 
 
+def test_an_old_copy_is_merged_on_a_read_only_disk_too(start, table, photos, monkeypatch):
+    def refuse(path, text):
+        raise OSError(30, "Read-only file system")
+
+    give(start(), {A: "cat"})
+    sheet = Spreadsheet(table)
+    give(start(), {B: "dog"})
+    sheet.save({A: "eel"})
+    monkeypatch.setattr(table_file, "append_text", refuse)
+    assert [entry.label for entry in read_labels(table, find_images(photos))] == ["eel", "dog"]
+
+
 def test_reading_writes_nothing_and_the_history_only_grows(start, table, photos):
     before = write_labels(table, [(A, "cat"), (B, "dog")]).read_bytes()
     read_labels(table, find_images(photos))

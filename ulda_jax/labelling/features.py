@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import Folder
+from ulda_jax.images.folders import Folder, files_of
 from ulda_jax.images.reports import report_skipped
 from ulda_jax.propagation import Graph, neighbour_graph
 from ulda_jax.propagation.duplicates import duplicate_groups
@@ -26,6 +27,7 @@ FIRST_IMAGES = 256  # that an early start waits for
 _NODES = 5000
 _MOST_SAMPLED = 4 * _NODES  # to find that many nodes among near-duplicates
 _GROWTH = 1.2  # of what is embedded, at which an early start makes its graph again
+_CLOCK_SECONDS = 2  # by which a file system may round its times
 _LEAST_STEP, _STEP_SECONDS = 64, 2.0
 
 
@@ -61,7 +63,8 @@ class FolderFeatures:
         self._row_of: dict[str, int] = {}
         self._single: dict[str, np.ndarray | str] = {}  # out of turn: a row, or why there is none
         self._graph: Graph | None = None
-        self._duplicates = np.zeros(0, int)
+        self._sample_size, self._duplicates = _NODES, np.zeros(0, int)
+        self._failures: dict[Entry, float] = {}  # when each file proved unreadable
 
     @property
     def model(self) -> AnyModel:
@@ -84,7 +87,7 @@ class FolderFeatures:
     def embedded(self, count: int | None = None) -> Embedded:
         """At least the first `count` images, or all. After an early start, those there are."""
         if self.early:
-            count = 0 if self._embedded.entries else FIRST_IMAGES
+            count = FIRST_IMAGES
         while self._waiting and (count is None or len(self._embedded.entries) < count):
             with self._embedding:
                 lacking = self.remaining if count is None else count - len(self._embedded.entries)
@@ -115,9 +118,9 @@ class FolderFeatures:
     def graph(self) -> Graph:
         """The graph of a fixed sample: the first `len(graph.duplicates)` rows of `embedded`."""
         with self._linking:
-            size = _NODES
+            size = self._sample_size
             if self._graph:
-                size, there = max(len(self._graph.duplicates), size), len(self._graph.duplicates)
+                there = len(self._graph.duplicates)
                 ready = min(len(self._embedded.entries), size)
                 if ready == there or (self._waiting and ready < min(there * _GROWTH, size)):
                     return self._graph
@@ -126,7 +129,7 @@ class FolderFeatures:
                 groups = duplicate_groups(pool)
                 if len(pool) < size or size >= _MOST_SAMPLED or 2 * len(set(groups)) > _NODES:
                     break
-                size *= 2
+                size = self._sample_size = 2 * size
             self._graph = neighbour_graph(pool, duplicates=groups, most_nodes=_NODES)
             return self._graph
 
@@ -150,12 +153,17 @@ class FolderFeatures:
             quick = time.monotonic() - started < _STEP_SECONDS / 2  # as from the cache
             step = 2 * step if quick and self._waiting else _LEAST_STEP
 
+    def has_mended(self) -> bool:
+        """Whether a file has changed since it proved unreadable, as one on its way in does."""
+        failures = list(self._failures.items())
+        return any(_changed_at(entry) > when - _CLOCK_SECONDS for entry, when in failures)
+
     def set_folder(self, folder: Folder) -> None:
         """Queue the images that are new, and drop those that are gone."""
         with self._linking, self._embedding:
             before, now = ({entry.name for entry in x.entries} for x in (self.folder, folder))
             embedded, self.folder = self._embedded, folder
-            # A file that could not be read may have been on its way in.
+            self._failures = {}  # all are tried again
             again = (now - before) | (embedded.skipped.keys() & now)
             new = _shuffled([entry for entry in folder.entries if entry.name in again])
             self._waiting = [entry for entry in self._waiting if entry.name in now] + new
@@ -184,7 +192,8 @@ class FolderFeatures:
     def _extend(self, count: int, progress: Progress, origin: str) -> None:
         if not (some := self._waiting[:count]):
             return
-        if origin and len(some) == len(self.folder.entries):  # other hosts may share this
+        started, at_once = time.time(), bool(origin) and len(some) == len(self.folder.entries)
+        if at_once:  # which other hosts may share
             whole = replace(self.folder, entries=some, _facts=[])
             whole.facts(progress)
             found = embedding.embed_folder(self._ranged(some, whole), whole, progress)
@@ -192,7 +201,9 @@ class FolderFeatures:
             found = embedding.embed_entries(self._ranged(some), some, progress, origin)
         self._append(self._embedded, found, range(len(found.entries)))
         self._waiting = self._waiting[count:]
-        if not self._waiting and len(some) < len(self.folder.entries):
+        failed = (e for e in some if e.name in found.skipped and isinstance(e.content, Path))
+        self._failures |= dict.fromkeys(failed, started)
+        if not self._waiting and not at_once:
             report_skipped(str(self.folder), len(self._embedded.entries), self._embedded.skipped)
 
     def _append(self, before: Embedded, found: Embedded, rows: Sequence[int]) -> None:
@@ -217,6 +228,13 @@ class FolderFeatures:
 def _shuffled(entries: Sequence[Entry]) -> list[Entry]:
     """By a hash of each name, so that adding an image moves no other."""
     return sorted(entries, key=lambda e: hashlib.blake2b(e.name.encode(), digest_size=8).digest())
+
+
+def _changed_at(entry: Entry) -> float:
+    try:
+        return files_of([entry])[0].stat().st_ctime
+    except OSError:
+        return 0.0
 
 
 def _any_deep(entries: Sequence[Entry], folder: Folder | None = None) -> bool:

@@ -7,13 +7,15 @@ from ulda_jax._base.files import PathLike
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Folder
 from ulda_jax.labelling.predictions import PredictionList
+from ulda_jax.labels.columns import YES_OR_NO
 from ulda_jax.labels.corrections import is_reserved
-from ulda_jax.labels.headings import plain
+from ulda_jax.labels.headings import label_fit, plain
 from ulda_jax.labels.metadata import read_metadata
 from ulda_jax.labels.sources import Columns
 from ulda_jax.labels.statements import ImageNames
 
 FOLDER = "folder"
+CARRIED = "your_"
 NO_GROUP = "(none)"
 
 
@@ -46,8 +48,16 @@ def carried(
     """What follows our columns in the predictions. A heading like ours gets a prefix."""
     if group == FOLDER and FOLDER not in map(plain, columns):
         columns = {"group": dict(groups)} | columns
+    tagged = any(row.tags for row in rows)
+
+    def misread(heading: str, texts: Mapping[str, str]) -> bool:
+        answers = not YES_OR_NO.keys().isdisjoint(map(str.casefold, texts.values()))
+        return is_reserved(heading, rows.classes) or (
+            tagged and (answers or label_fit(heading) > 0)
+        )
+
     return {
-        f"your_{heading}" if is_reserved(heading, rows.classes) else heading: texts
+        CARRIED + heading if misread(heading, texts) else heading: texts
         for heading, texts in columns.items()
         if any(texts.values())
     }

@@ -318,7 +318,8 @@ class Project:
             Whether there were any.
         """
         folder = scan(self.folder.path) if self._on_disk else self.folder
-        if (folder.entries, folder.skipped) == (self.folder.entries, self.folder.skipped):
+        same = (folder.entries, folder.skipped) == (self.folder.entries, self.folder.skipped)
+        if same and not self.features.has_mended():
             return False
         self.features.set_folder(folder)
         self.labels.set_images(folder.entries)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.labels.history import KEY, LABEL, SKIPPED, TYPED, Cells, answered
+from ulda_jax.labels.history import LABEL, SKIPPED, TYPED, Cells, answered
 from ulda_jax.labels.label_set import LabelSet
 from ulda_jax.labels.merging import respelling
 from ulda_jax.labels.statements import as_cells, as_text
@@ -43,7 +43,7 @@ def changes_for(labels: LabelSet, answers: Mapping[Any, Any], audit: bool) -> di
             cells[LABEL] = spelling(cells[LABEL])
         accepted = name in rows and not cells.keys().isdisjoint(rows[name].accepted)
         if accepted or any(before.get(column, "") != text for column, text in cells.items()):
-            changes[name] = cells | {SKIPPED: "", KEY: ""}
+            changes[name] = cells | {SKIPPED: ""}
     return changes
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from ulda_jax.labels.label_table import LabelTable
 from ulda_jax.labels.merging import Merged, merge_source, merge_table
 from ulda_jax.labels.sources import Columns, Labels
 from ulda_jax.labels.statements import ImageNames, from_rows, keyed_rows
-from ulda_jax.labels.table_file import TableFile
+from ulda_jax.labels.table_file import TableFile, UnsavedError
 from ulda_jax.labels.tables import Table
 
 _KEPT_SUFFIXES = (".csv", ".tsv")
@@ -88,8 +88,8 @@ class LabelSet:
         self._other_columns = [source.columns for source in self._imports]
         self._load(strict=True)
         self._check_images()
-        if self._file and self._file.history and not self._imports and self._table.changed:
-            self.save()
+        if self._table.changed:
+            self.refresh()
 
     @property
     def columns(self) -> Columns:
@@ -182,7 +182,8 @@ class LabelSet:
         """Take in what other programs have saved. It starts no history where there is none."""
         with self._lock:
             if self._file and self._file.history and not self._imports:
-                self.save()
+                with suppress(UnsavedError):  # on a read-only disk, the merge stays in memory
+                    self.save()
             elif self._file and self._file.reread():
                 self._load()
 

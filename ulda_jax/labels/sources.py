@@ -51,6 +51,7 @@ class Source(NamedTuple):
 def listed(labels: Labels) -> list[Any]:
     """Each source of `labels`. Those on disk are paths."""
     given = [] if labels is None else labels if isinstance(labels, list | tuple) else [labels]
+    given = [x for x in given if not isinstance(x, str) or x]
     return [as_path(x) if isinstance(x, str | os.PathLike) else x for x in given]
 
 
