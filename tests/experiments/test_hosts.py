@@ -1,6 +1,7 @@
 """`embed` and `predict` on several hosts over loopback, each with a cache of its own."""
 
 import shutil
+import signal
 import socket
 
 import numpy as np
@@ -18,7 +19,7 @@ from ulda_jax import UldaWarning, embed, load_model
 def on_hosts(tmp_path):
     """Runs a command with each host's own flags, and gives what each printed."""
 
-    def run(command, flags_of_each, status=0):
+    def run(command, flags_of_each, status=0, meanwhile=lambda processes: None):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -29,6 +30,7 @@ def on_hosts(tmp_path):
                 (home := tmp_path / f"host{host}").mkdir(exist_ok=True)
                 flags, env = as_flags(**common | own, host_id=host), {"XDG_CACHE_HOME": str(home)}
                 processes.append(start(command, flags, env, cwd=home))
+            meanwhile(processes)
             return [finish(process, status) for process in processes]
         finally:
             for process in processes:
@@ -37,6 +39,7 @@ def on_hosts(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_three_hosts_share_a_folder_and_give_the_features_of_one(on_hosts, photos, tmp_path):
     for number in range(5):  # the bright one alone would have another range
         deep = stripes(1, number).astype("u2") * (16 if number > 2 else 2)
@@ -59,6 +62,7 @@ def test_three_hosts_share_a_folder_and_give_the_features_of_one(on_hosts, photo
     assert len(list(tmp_path.rglob("*.npz"))) == 1
 
 
+@pytest.mark.slow
 def test_two_hosts_predict_as_one(on_hosts, photos, tmp_path):
     flags = {"images": photos, "labels": true_labels(tmp_path / "labels.csv", photos, 2)}
     _, second = on_hosts("predict", [flags, flags])
@@ -67,6 +71,7 @@ def test_two_hosts_predict_as_one(on_hosts, photos, tmp_path):
     assert (tmp_path / "host0/predictions.csv").read_text() == (tmp_path / "one.csv").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", [0, 1])
 def test_a_failure_on_one_host_ends_all_with_its_cause(on_hosts, photos, failing):
     each = [{"images": "absent" if host == failing else photos} for host in range(2)]
@@ -74,6 +79,17 @@ def test_a_failure_on_one_host_ends_all_with_its_cause(on_hosts, photos, failing
     assert "Error: absent does not exist." in said[failing]
     assert f"Error: Host {failing} failed: absent does not exist." in said[1 - failing]
     assert "Traceback" not in "".join(said)
+
+
+@pytest.mark.slow
+def test_sigterm_ends_every_host(on_hosts, photos, tmp_path):
+    def terminate(processes):
+        while "Embedding" not in processes[0].stdout.readline():
+            assert processes[0].poll() is None
+        for process in reversed(processes):
+            process.send_signal(signal.SIGTERM)
+
+    on_hosts("embed", [{"images": photos}] * 2, -signal.SIGTERM, terminate)
 
 
 def test_hosts_need_a_coordinator(photos, capsys):

@@ -49,3 +49,12 @@ def test_a_finished_run_takes_more_epochs_with_a_schedule_of_their_own(benchmark
     assert [row["step"] for row in more] == list(range(9, 17))
     np.testing.assert_allclose(*([row["learning_rate"] for row in x] for x in (first, more)))
     assert list(train(dataclasses.replace(config, epochs=4), tmp_path)) == []
+
+
+def test_minutes_that_leave_no_time_to_train_are_refused(benchmark_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "_seconds_per_step", lambda _: 600)
+    with pytest.raises(
+        UldaError, match=r"minutes=60 leaves no time.*more than 1\d\d(\.\d)? minutes"
+    ):
+        next(train(tiny_config(benchmark_folder, minutes=60), tmp_path))
+    assert not list(tmp_path.glob("[!.]*"))

@@ -235,3 +235,13 @@ def test_the_loss_falls_with_other_heads_and_testing_may_use_other_shots(finishe
     history = losses(train(config, tmp_path))
     assert np.mean(history[-15:]) < np.mean(history[:5])
     assert json.loads((tmp_path / "results.json").read_text())["results"][0]["accuracy"] > 40
+
+
+def test_a_caller_is_told_of_the_start_and_may_stop_it(finished, tmp_path):
+    config, _, whole = finished
+    told, rows = [], []
+    for row in train(config, tmp_path, on_start=told.append, should_stop=lambda: len(rows) >= 2):
+        rows.append(row)
+    assert (len(rows), (tmp_path / "results.json").exists()) == (3, False)
+    assert rows + list(train(config, tmp_path, on_start=told.append)) == whole
+    assert [(x.step, x.images, x.validates) for x in told] == [(0, 48, True), (3, 48, True)]

@@ -93,7 +93,7 @@ def test_after_signals_and_a_full_disk_the_run_ends_as_an_unbroken_one(flags, un
     ("recipe", "counts"),
     [
         ({"backbone": "conv4", "query_augment": ("r",), "rotation_classifier": "release"}, (3, 4)),
-        ({"objective": "many_way", "head": "normalised", "neighbours": 2}, (6,)),
+        ({"objective": "many_way", "head": "normalised", "neighbours": 2}, (32,)),
     ],
 )
 def test_any_number_of_devices_gives_the_losses_of_one(flags, tmp_path, recipe, counts):
@@ -106,12 +106,16 @@ def test_any_number_of_devices_gives_the_losses_of_one(flags, tmp_path, recipe, 
         np.testing.assert_allclose(losses(tmp_path / str(count)), losses(tmp_path / "1"), atol=1e-3)
 
 
-def start_hosts(flags, workdirs, env=()):
+def start_hosts(flags, workdirs, env=(), devices=(1, 1, 1)):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     return [
-        start("train", flags(workdir, coordinator=address, hosts=len(workdirs), host_id=host), env)
+        start(
+            "train",
+            flags(workdir, coordinator=address, hosts=len(workdirs), host_id=host),
+            dict(env) | {"JAX_NUM_CPU_DEVICES": str(devices[host])},
+        )
         for host, workdir in enumerate(workdirs)
     ]
 
@@ -121,8 +125,9 @@ def test_three_hosts_match_one_stop_together_and_resume_on_other_devices(flags, 
     shutil.copytree(unbroken, workdir)
     shutil.rmtree(workdir / f"checkpoints/{STEPS}")  # one process's checkpoint, from 3/4 of the way
     (workdir / "results.json").unlink()
-    # The second host has the folder, as may happen when a pod starts again.
-    hosts = start_hosts(flags, [tmp_path / "empty", workdir, unused])
+    # The second host has the folder, as may happen when a pod starts again. The third has two
+    # devices, as one of three tasks on two nodes may.
+    hosts = start_hosts(flags, [tmp_path / "empty", workdir, unused], devices=(1, 1, 2))
     try:
         wait_until(hosts[1], lambda: 900 < len(read_metrics(workdir)) < STEPS)
         hosts[2].send_signal(signal.SIGTERM)
