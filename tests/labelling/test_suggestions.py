@@ -1,53 +1,19 @@
 import json
 import shutil
-import tracemalloc
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
+from scipy.spatial.distance import cdist
 
 from experiments import suggest as command
-from tests.helpers import SAMPLE_RUN, read_rows, true_labels, write_labels
-from ulda_jax import UldaError, UldaWarning, suggest
-from ulda_jax.labelling import methods
-from ulda_jax.labelling.pool import Pool, Round
+from tests.helpers import SAMPLE_RUN, read_rows, stripes, true_labels, write_labels
+from ulda_jax import Project, UldaError, UldaWarning, selection, suggest
+from ulda_jax.labelling import features, searching
 
 
-def clustered_pool(sizes):
-    labels = np.repeat(np.arange(len(sizes)), sizes)
-    noise = np.random.default_rng(0).standard_normal((len(labels), 32), np.float32)
-    points = np.eye(32, dtype="f")[labels] + 0.08 * noise
-    return Pool.of(points, [str(i) for i in range(len(labels))], len(labels)), labels, noise
-
-
-def test_typiclust_takes_a_typical_image_of_each_cluster_that_no_label_covers():
-    pool, labels, noise = clustered_pool([80, 60, 40, 30, 20])
-    round_ = Round(pool, {0: "a", 100: "b"}, 3, seed=0)
-    methods.choose("typiclust", round_)
-    assert labels[round_.picks].tolist() == [2, 3, 4]
-    spread = np.linalg.norm(noise, axis=1)
-    assert (spread[round_.picks] < np.quantile(spread, 0.25)).all()
-
-
-def test_uncertainty_takes_the_image_between_two_classes():
-    points = np.array([[1, 0, 0], [0, 1, 0], [0.9, 0.1, 0.4], [0.7, 0.7, 0], [0.1, 0.9, 0.4]], "f")
-    round_ = Round(Pool(points, list("abcde"), 5, 0.02), {0: "a", 1: "b"}, 1, seed=0)
-    methods.choose("uncertainty", round_)
-    assert round_.picks == [3]
-
-
-def test_memory_is_far_below_a_matrix_of_all_pairs():
-    pool, _, _ = clustered_pool([10_000, 10_000])
-    methods.choose("typiclust", Round(pool._replace(size=50), {}, 2, seed=0))  # imports
-    tracemalloc.start()
-    methods.choose("typiclust", Round(pool, {}, 2, seed=0))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 20_000**2 * 4 / 10
-
-
-@pytest.mark.parametrize("method", methods.METHODS)
+@pytest.mark.parametrize("method", selection.METHODS)
 def test_rounds_never_repeat_an_image_or_its_near_duplicate(model, photos, tmp_path, method):
     tables = [true_labels(tmp_path / "0.csv", photos, 1)]
     for image in list(photos.glob("*/*.png")):
@@ -86,14 +52,90 @@ def test_a_pool_that_runs_out_and_a_method_without_labels_say_so(model, photos, 
 
 
 @pytest.mark.parametrize("method", ["auto", "typiclust"])
-def test_skipped_and_audited_images_are_never_asked_for_again(model, photos, tmp_path, method):
+def test_skipped_images_and_the_audits_are_never_asked_for_again(model, photos, tmp_path, method):
     names = sorted(str(path.relative_to(photos)) for path in photos.glob("*/*.png"))
-    rows = [f"{name},,yes," for name in names[:15]] + [f"{name},,,yes" for name in names[15:30]]
+    rows = [f"{name},,yes," for name in names[:30]] + [f"{name},,,yes" for name in names[:35]]
     (table := tmp_path / "old.csv").write_text("\n".join(["path,label,skipped,audit", *rows]))
-    with pytest.warns(UldaWarning, match="skipped"):
+    with pytest.warns(UldaWarning, match="Only 13 of 23"):
         paths = suggest(model, photos, 20, labels=table, method=method, audit=3)
-    assert len(paths) == len(set(paths)) > 3
-    assert set(paths) <= set(names[30:])
+    assert sorted(paths[:10]) == names[30:]
+    assert len(set(paths[10:]) & set(names[35:])) == 3
+
+
+def test_choosing_goes_on_as_if_there_were_no_audit(model, photos):
+    project = Project(photos, model=model)
+    project.label({"kind00/0.png": "kind00", "kind04/0.png": "kind04"})
+    before = project.suggest(6), project.suggest(6, like="kind04")
+    project.label({path: path[:6] for path in project.audit(30)}, audit=True)
+    assert (project.suggest(6), project.suggest(6, like="kind04")) == before
+
+
+def test_only_the_sample_is_embedded_and_a_group_outside_it_is_covered(model, photos, monkeypatch):
+    monkeypatch.setattr(features, "_NODES", 16)
+    outside = features._shuffled(Project(photos, model=model).folder.entries)[-1].name
+    rows = [(x.relative_to(photos), "main") for x in photos.glob("*/*.png")]
+    sites = "".join(f"{x},{'small' if str(x) == outside else site}\n" for x, site in rows)
+    (table := photos.with_name("sites.csv")).write_text("path,site\n" + sites)
+    project = Project(photos, model=model, metadata=table, group="site")
+    assert outside in (picks := project.suggest(4))
+    assert len({path[:6] for path in picks}) == 4
+    assert project.features.remaining == 24
+
+
+def test_a_search_starts_from_an_image_a_class_or_a_file_elsewhere(model, photos, tmp_path):
+    shutil.copy(photos / "kind09/3.png", photos / "copy.png")
+    Image.fromarray(picture := stripes(9, 77)).save(outside := tmp_path / "0.png")
+    project = Project(photos, model=model)
+    project.label({"kind09/0.png": "rare"})
+    for like in (
+        "kind09/0.png",
+        ["kind09/0.png"],
+        photos / "kind09/0.png",
+        "rare",
+        outside,
+        picture,
+    ):
+        found = project.suggest(9, like=like)
+        assert sorted(x.replace("copy", "kind09/3") for x in found) == [
+            f"kind09/{number}.png" for number in range(1, 10)
+        ]
+    found = project.suggest(8, like="kind04/0.png", exclude=["kind04/1.png"])
+    assert sorted(found) == [f"kind04/{number}.png" for number in range(2, 10)]
+
+
+def test_a_search_by_tag_or_by_position_in_an_array(model):
+    pixels = np.array([stripes(kind, example) for kind in (0, 4, 9) for example in range(8)])
+    project = Project(pixels, model=model, tags=["fine", "wide"])
+    assert sorted(project.suggest(7, like=8)) == list(range(9, 16))
+    project.label({16: {"fine": True}, 0: {"fine": False, "wide": False}})
+    assert sorted(project.suggest(7, like="fine")) == list(range(17, 24))
+    with pytest.raises(UldaError, match="No image has the tag wide"):
+        project.suggest(like="wide")
+
+
+def test_a_text_ranks_the_folder_if_the_model_reads_one(model, photos, monkeypatch):
+    project = Project(photos, model=model)
+    wanted = project.features.of([project.labels.names.entries["kind14/2.png"]])[1]
+    monkeypatch.setattr(searching, "reads_text", lambda _: True)
+    monkeypatch.setattr(searching, "text_scores", lambda _, x, __: -cdist(x, wanted))
+    found = project.suggest(10, like="thin stripes")
+    assert (found[0], {path[:6] for path in found}) == ("kind14/2.png", {"kind14"})
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"like": "rre"}, "no image and no class. The classes are rare"),
+        ({"like": "gone.png"}, "gone.png is not one of the images"),
+        ({"like": []}, "needs an image"),
+        ({"like": "rare", "method": "svgd"}, "takes no method"),
+    ],
+)
+def test_a_search_for_nothing_known_is_refused_before_embedding(model, photos, options, cause):
+    project = Project(photos, {"kind09/0.png": "rare"}, model=model)
+    with pytest.raises(UldaError, match=cause):
+        project.suggest(3, **options)
+    assert project.features.remaining == 40
 
 
 def test_an_audit_is_an_even_draw_that_the_picks_do_not_thin_out(model, photos):
@@ -103,7 +145,7 @@ def test_an_audit_is_an_even_draw_that_the_picks_do_not_thin_out(model, photos):
     assert stats.chisquare(counts).pvalue > 0.01
     both = suggest(model, photos, 4, method="auto", audit=10)
     assert both[4:] == alone[0]
-    assert len(set(both)) == 14
+    assert both[:4] == suggest(model, photos, 4)
 
 
 @pytest.mark.parametrize(

@@ -1,121 +1,108 @@
-"""Suggesting which of a user's images to label."""
+"""Suggesting which of a project's images to label."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ulda_jax import propagation
+from ulda_jax import selection
 from ulda_jax._base.errors import UldaError, warn
-from ulda_jax._base.files import PathLike, parse_versioned, write_json, write_text
+from ulda_jax._base.files import PathLike, as_path, write_json, write_text
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.images.folders import scan
-from ulda_jax.labelling import methods
-from ulda_jax.labelling.audit import draw_audit
-from ulda_jax.labelling.iwal_rounds import MEMORY_VERSION, Memory
+from ulda_jax.images.folders import Images
+from ulda_jax.labelling import iwal_files
 from ulda_jax.labelling.outputs import check_page_replaceable, check_replaceable
 from ulda_jax.labelling.page import labelling_page
-from ulda_jax.labelling.pool import Pool, Round
+from ulda_jax.labelling.predictions import as_paths
 from ulda_jax.labelling.previews import shown_as
-from ulda_jax.labels.answers import Answers, Labels, label_sources, read_answers, refuse_unreadable
+from ulda_jax.labelling.project import Project
+from ulda_jax.labelling.searching import search
+from ulda_jax.labels.history import Key
 from ulda_jax.labels.label_table import LabelTable
+from ulda_jax.labels.sources import Labels
 from ulda_jax.store.combined import AnyModel
-from ulda_jax.store.embedding import Embedded, embed_entries, embed_folder, with_pixel_range
 
 MOST_SUGGESTED = 2000
-MOST_CANDIDATES = 30_000
-MEMORY_SUFFIX = ".iwal.json"
-
-
-class _Known(NamedTuple):
-    """What earlier rounds found. `features` are those of `answers.entries`."""
-
-    answers: Answers
-    features: np.ndarray
-    settled: list[int]  # the folder's rows that are labelled, skipped or in an audit
 
 
 def suggest(
-    model: AnyModel,
-    images: PathLike,
+    model: AnyModel | PathLike,
+    images: Images,
     budget: int = 50,
     *,
     labels: Labels = (),
-    method: str = "typiclust",
+    method: str = "auto",
     seed: int = 0,
     output: PathLike | None = None,
     progress: Progress = silent,
     audit: int = 0,
     tags: Sequence[str] = (),
     iwal_scale: float | None = None,
-) -> list[str]:
-    """The paths, relative to `images`, of the `budget` images most worth labelling next.
+    like: Any = None,
+    **options: Any,
+) -> list[Any]:
+    """Choose the images most worth labelling next, and write a page on which to label them.
 
     Args:
-        labels: The labels so far: a table or a folder per class, or a list of them. An image that
-            they label, mark as skipped or hold in an audit is not asked for again.
+        model: From `load_model`.
+        images: A folder or an archive, a list of paths or of PIL images, or a uint8 array.
+        budget: How many images to choose.
+        labels: The labels so far, as for `Project`. An image that they label or mark as skipped
+            is not asked for again, nor are its near-duplicates.
         method: auto, typiclust, svgd, uncertainty, iwal, iwal_clusters or random.
+        seed: Decides the clustering, any draws, and the audit.
         output: A `.csv` table to write, with a page beside it on which to fill it in. The IWAL
             methods also leave their state there, and find it again beside a table in `labels`.
-        audit: How many images drawn at random to add at the end. The table marks them, so that
-            they measure the classifier and do not shape it. With these, `budget` may be 0.
+        progress: Called with a task's name, how much of it is done, and the total.
+        audit: How many images of the audit to add at the end, after any that `labels` hold. The
+            table marks them, so that they are never fitted to. With these, `budget` may be 0.
         tags: Ask yes or no for each of these and any in `labels`, in place of one class an image.
         iwal_scale: Multiplies IWAL's bound, from this round on. Below 1, it prunes sooner.
-    """
-    methods.check_method(method, iwal_scale)
-    if min(budget, audit, seed) < 0 or not 1 <= budget + audit <= MOST_SUGGESTED:
-        raise UldaError(
-            f"The budget must be 1 to {MOST_SUGGESTED:,}, any audit included, and the seed 0 or "
-            "more."
-        )
-    path = Path(output).expanduser() if output else None
-    _check_outputs(path, labels)
-    folder = scan(images)
-    answers = read_answers(labels, folder.entries)
-    if tags and not answers.tags and (answers.entries or answers.audit):
-        raise UldaError("The labels so far are classes, so tags cannot be added to them.")
-    table = LabelTable.new([*answers.tags, *tags])
-    seeing = with_pixel_range(model, folder, answers.entries, progress)
-    embedded = embed_folder(seeing, folder, progress)
-    known = _gather(seeing, embedded, answers, progress)
+        like: Look for more of a kind: images, a class's name or, with SigLIP, a text.
+        options: Any further arguments of `Project`, such as `group`.
 
-    # The audit comes first, so that it is a fair sample of all that has no label yet.
-    audited = draw_audit(len(embedded.entries), audit, excluded=known.settled, seed=seed).tolist()
-    known = known._replace(settled=known.settled + audited)
-    picks: list[int] = []
-    memory = None
-    if budget and method == methods.AUTO:
-        picks = _from_graph(embedded, known, budget, seed)
-    elif budget:
-        candidates, round_ = _round(embedded, known, budget, seed)
-        memory = _choose(method, round_, labels, model.digest, iwal_scale)
-        picks = candidates[round_.picks].tolist()
-    chosen = [embedded.entries[row] for row in picks + audited]
-    if not chosen:
-        raise UldaError(f"Nothing in {images} is left to suggest by the method {method}.")
-    if len(chosen) < budget + audit:
+    Returns:
+        The chosen images' paths, then the audit's. An image may be among both.
+    """
+    selection.check_method(method, iwal_scale)
+    if min(budget, audit) < 0 or not 1 <= budget + audit <= MOST_SUGGESTED:
+        raise UldaError(f"The budget must be 1 to {MOST_SUGGESTED:,}, any audit included.")
+    path = as_path(output) if output else None
+    _check_outputs(path, labels)
+    project = Project(
+        images, labels, model=model, seed=seed, tags=tags, progress=progress, **options
+    )
+    project.labels.check_exists()
+    states = iwal_files.stored_states(labels) if method in selection.WITH_STATE else {}
+    picks = choose(project, budget, like=like, method=method, states=states, iwal_scale=iwal_scale)
+    asked = project.labels.snapshot.audit
+    audited = [name for name in project.audit_order() if name not in asked][:audit] if audit else []
+    if not (names := picks + audited):
+        raise UldaError(f"Nothing in {project.folder} is left to suggest.")
+    if len(names) < budget + audit:
         rest = "the rest are labelled, skipped or near-duplicates"
-        warn(f"Only {len(chosen)} of {budget + audit}: {rest}.")
+        warn(f"Only {len(names)} of {budget + audit}: {rest}.")
     if path:
-        for number, entry in enumerate(chosen):
-            table.set(entry.name, audit=number >= len(picks))
+        answers = project.answers()
+        table = LabelTable.new(answers.tags)
+        for number, name in enumerate(names):
+            table.set(Key(name, number >= len(picks)), {})
         page = labelling_page(
-            chosen,
+            [project.labels.names.entries[name] for name in names],
             sorted({entry.label for entry in answers.entries} - {""}),
             path.name,
             labels=labels,
-            audit=[entry.name for entry in chosen[len(picks) :]],
+            audit=audited,
             tags=table.tags,
-            preprocessing=shown_as(seeing),
+            preprocessing=shown_as(project.features.model),
         )
         _check_outputs(path, labels)  # someone may have saved there meanwhile
-        if memory:
-            write_json(path.with_suffix(MEMORY_SUFFIX), memory)
+        if state := states.get(iwal_files.LATEST):
+            write_json(path.with_suffix(iwal_files.SUFFIX), state)
         write_text(path.with_suffix(".html"), page)
         table.write(path)
-    return [entry.name for entry in chosen]
+    return as_paths(project.folder, names)
 
 
 def _check_outputs(table: Path | None, labels: Labels) -> None:
@@ -124,70 +111,65 @@ def _check_outputs(table: Path | None, labels: Labels) -> None:
         check_page_replaceable(table.with_suffix(".html"))
 
 
-def _gather(model: AnyModel, embedded: Embedded, answers: Answers, progress: Progress) -> _Known:
-    features = embedded.rows.take(np.zeros(0, int))
-    if answers.entries:
-        labelled = embed_entries(model, answers.entries, progress)
-        refuse_unreadable(labelled.skipped)
-        features = labelled.rows[:]
-    names = {entry.name for entry in answers.entries} | answers.skipped | answers.asked
-    settled = [row for row, entry in enumerate(embedded.entries) if entry.name in names]
-    return _Known(answers, features, settled)
+def choose(
+    project: Project,
+    count: int,
+    *,
+    like: Any = None,
+    method: str = "auto",
+    exclude: Sequence[str] = (),
+    states: dict[str, iwal_files.State] | None = None,
+    iwal_scale: float | None = None,
+) -> list[str]:
+    """`Project.suggest`, by the images' names. IWAL goes on from `states`, and adds to them."""
+    selection.check_method(method, iwal_scale)
+    if not 0 <= count <= MOST_SUGGESTED:
+        raise UldaError(f"A round has 0 to {MOST_SUGGESTED:,} images, not {count:,}.")
+    if not count:
+        return []
+    if not project.folder.entries:
+        raise UldaError("Suggesting needs the unlabelled images.")
+    answers = project.answers()
+    settled = {entry.name for entry in answers.entries} | answers.skipped | set(exclude)
+    if like is not None:
+        if method != "auto":
+            raise UldaError(f"A search for like images takes no method, such as {method}.")
+        return search(project, like, count, settled)
+    if method in selection.WITH_STATE:
+        states = {} if states is None else states
+        return iwal_files.next_round(project, method, count, settled, states, iwal_scale)
+    return _from_the_sample(project, method, count, settled)
 
 
-def _from_graph(embedded: Embedded, known: _Known, budget: int, seed: int) -> list[int]:
-    answers, graph = known.answers, propagation.neighbour_graph(embedded.rows.mapped())
-    classes = np.array([entry.label for entry in answers.entries])
-    said = answers.matrix(answers.entries) if answers.tags else classes
-    return propagation.next_rows(
-        graph, known.features, said, budget, excluded=known.settled, seed=seed
+def _from_the_sample(project: Project, method: str, count: int, settled: set[str]) -> list[str]:
+    """Only the graph's sample of the folder is embedded."""
+    answers, known = project.embedded_answers()
+    graph = project.features.graph()
+    embedded, size = project.features.embedded(1), len(graph.duplicates)
+    names, pool = [entry.name for entry in embedded.entries[:size]], embedded.rows.mapped()[:size]
+    groups = project.groups
+    if extra := _beyond_the_sample(groups, names, settled, count):
+        entries, rows, _ = project.features.of([project.labels.names.entries[x] for x in extra])
+        names, pool = names + [entry.name for entry in entries], np.concatenate([pool, rows])
+        graph = graph._replace(duplicates=np.r_[graph.duplicates, size : len(pool)])
+    round_ = selection.Round(
+        pool,
+        graph,
+        known,
+        answers.matrix() if answers.tags else np.array([x.label for x in answers.entries]),
+        count,
+        excluded=[row for row, name in enumerate(names) if name in settled],
+        seed=project.seed,
+        groups=np.array([groups.get(name, "") for name in names]) if groups else None,
     )
+    return [names[row] for row in selection.choose(round_, method).rows]
 
 
-def _round(embedded: Embedded, known: _Known, budget: int, seed: int) -> tuple[np.ndarray, Round]:
-    """The folder's rows that are candidates, and a round among them."""
-    # The sample is fixed, so that every round sees the same candidates.
-    rows, entries = embedded.rows.fixed_sample(MOST_CANDIDATES), known.answers.entries
-    index_of = {embedded.entries[row].name: index for index, row in enumerate(rows)}
-    outside = [number for number, entry in enumerate(entries) if entry.name not in index_of]
-    index_of |= {entries[number].name: len(rows) + i for i, number in enumerate(outside)}
-    features = np.concatenate([embedded.rows.take(rows), known.features[outside]])
-    # To these methods, each combination of tags is a class.
-    marks = known.answers.marks
-    labels = {
-        index_of[e.name]: e.label or str(sorted(tag for tag, yes in marks[e.name].items() if yes))
-        for e in entries
-    }
-    excluded = np.flatnonzero(np.isin(rows, known.settled)).tolist()
-    return rows, Round(Pool.of(features, list(index_of), len(rows)), labels, budget, seed, excluded)
-
-
-def _choose(
-    method: str, round_: Round, labels: Labels, digest: str, iwal_scale: float | None
-) -> Memory | None:
-    """Fill the round. Returns the state to store, if the method has any."""
-    names = "\0".join([method, digest, *round_.pool.names[: round_.pool.size]])
-    setting = hashlib.sha256(names.encode()).hexdigest()
-    memory = _recall(labels, setting) if method in methods.IWAL_CLUSTERS else None
-    memory = methods.choose(method, round_, memory, iwal_scale)
-    return memory and {"format_version": MEMORY_VERSION, "setting": setting} | memory
-
-
-def _recall(labels: Labels, setting: str) -> Memory | None:
-    """The latest IWAL state that lies beside one of the tables."""
-    paths = [
-        source.with_suffix(MEMORY_SUFFIX) for source in label_sources(labels) if source.is_file()
-    ]
-    found = {p: parse_versioned(p.read_bytes(), p, MEMORY_VERSION) for p in paths if p.exists()}
-    if not found:
-        return None
-    for path, memory in found.items():
-        if not memory.keys() >= {"setting", "round", "seed", "first_labels", "queries", "learners"}:
-            raise UldaError(f"{path} is damaged. Move it away to start IWAL again.")
-    path = max(found, key=lambda path: found[path]["round"])
-    if found[path]["setting"] != setting:
-        raise UldaError(
-            f"{path} was made with another model, method or set of images. Use those, or move it "
-            "away to start IWAL again."
-        )
-    return found[path]
+def _beyond_the_sample(
+    groups: dict[str, str], sample: list[str], settled: set[str], most: int
+) -> list[str]:
+    """The settled images that count for their groups, and one of each group too small to be in."""
+    counted = sorted((settled & groups.keys()) - set(sample))
+    present = {groups.get(name) for name in (*sample, *counted)}
+    absent = {group: name for name, group in groups.items() if group not in present}
+    return counted + list(absent.values())[:most]

@@ -7,9 +7,10 @@ import scipy  # which loads `sparse` only when it is used
 from jaxtyping import Float, Int
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax._base.lengths import TINY, unit
 from ulda_jax.propagation.axes import principal_axes
 from ulda_jax.propagation.duplicates import Rows, duplicate_groups
-from ulda_jax.propagation.linear import TINY, Features, Linear, unit
+from ulda_jax.propagation.linear import Features, Linear
 
 _AXES = 128  # principal axes kept, in which a classifier is distilled
 _LINKING_AXES = 64  # the first of them, in which neighbours are found

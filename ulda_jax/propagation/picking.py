@@ -6,9 +6,10 @@ import numpy as np
 import scipy  # which loads `sparse` only when it is used
 from jaxtyping import Bool, Float, Shaped
 
+from ulda_jax._base.lengths import TINY, unit
 from ulda_jax.propagation.auto import distil
 from ulda_jax.propagation.graph import Graph, positions
-from ulda_jax.propagation.linear import TINY, Features, unit
+from ulda_jax.propagation.linear import Features
 from ulda_jax.propagation.spreading import diffuse, sources
 
 Points = Float[np.ndarray, "points axes"]
@@ -83,17 +84,6 @@ def free_nodes(
     """The nodes that stand for no `excluded` row, and are no copy of a labelled image."""
     free = ~np.isin(graph.rows, graph.duplicates[np.fromiter(excluded, int)])
     return free & (_nearest_gaps(unit(graph.coordinates), unit(graph.project(features))) > _COPY)
-
-
-def twin_radius(points: Points) -> float:
-    """Unit vectors nearer than this are near-duplicates.
-
-    It is a quarter of a small distance between two random images: with few classes, that is a
-    distance within one class, and must not count as duplication.
-    """
-    a, b = np.random.default_rng(0).integers(len(points), size=(2, 5000))
-    gaps = np.linalg.norm(points[a] - points[b], axis=1)[a != b]
-    return float(np.clip(np.quantile(gaps, 0.05) / 4 if len(gaps) else 0.0, 0.02, 0.25))
 
 
 def _gaps(points: Points, others: Float[np.ndarray, "others axes"]) -> np.ndarray:
