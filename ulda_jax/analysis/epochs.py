@@ -14,7 +14,15 @@ COLUMNS = ("epoch", "train_loss", "val_accuracy")
 
 
 def of_run(rows: Sequence[Metrics], steps_per_epoch: int) -> np.ndarray:
-    """A row of `COLUMNS` for each whole epoch. The loss is the mean over its steps."""
+    """Summarise a run's metrics by epoch.
+
+    Args:
+        rows: Each step's metrics, from the first.
+        steps_per_epoch: The length of an epoch.
+
+    Returns:
+        A row of `COLUMNS` for each whole epoch. The loss is the mean over its steps.
+    """
     ends = range(steps_per_epoch, len(rows) + 1, steps_per_epoch)
     epochs = (rows[end - steps_per_epoch : end] for end in ends)
     curve = [
@@ -25,7 +33,14 @@ def of_run(rows: Sequence[Metrics], steps_per_epoch: int) -> np.ndarray:
 
 
 def of_table(path: Path) -> np.ndarray:
-    """The same, from a table that has those columns among others. An empty cell is NaN."""
+    """Read a training curve from a table, such as another program's log.
+
+    Args:
+        path: A table that has `COLUMNS` among others.
+
+    Returns:
+        A row of `COLUMNS` for each epoch, in order. An empty cell is NaN.
+    """
     lines = read_text(path, "Save it as CSV UTF-8.").splitlines(keepends=True)
     headers = (i for i, line in enumerate(lines) if all(x in _plain(line) for x in COLUMNS))
     start = next(headers, None)

@@ -15,16 +15,39 @@ _HELD_OUT = {"val_accuracy": "validation", "label_accuracy": "your labels, left 
 
 
 def literal(text: str) -> str:
-    """Keep matplotlib from reading a user's text as mathematics."""
+    """Keep matplotlib from reading a user's text as mathematics.
+
+    Args:
+        text: A name that a chart will show.
+
+    Returns:
+        The text with its dollar signs escaped.
+    """
     return text.replace("$", r"\$")
 
 
 def save(figure: Figure, path: Path) -> None:
+    """Write a chart, whole or not at all.
+
+    Args:
+        figure: The chart.
+        path: The file, local or in a bucket. Its ending chooses the format.
+    """
     with atomic(path) as draft:
         figure.savefig(draft, dpi=120)
 
 
 def panels(count: int, width: float = 5.0, height: float = 3.8) -> tuple[Figure, list[Axes]]:
+    """Start a chart of panels side by side, in the style that the others have.
+
+    Args:
+        count: How many panels.
+        width: Each one's width, in inches.
+        height: And its height.
+
+    Returns:
+        The figure and its panels.
+    """
     figure = Figure((width * count, height), layout="constrained")
     axes = list(figure.subplots(1, count, squeeze=False)[0])
     for panel in axes:
@@ -41,7 +64,14 @@ def _series(rows: Sequence[Metrics], name: str) -> np.ndarray:
 
 
 def curves(runs: Mapping[str, Sequence[Metrics]]) -> Figure:
-    """Loss, and accuracy on training episodes against held-out classes."""
+    """Chart the loss, and the accuracy on training episodes and on held-out classes, by step.
+
+    Args:
+        runs: Each run's rows of metrics, by its name.
+
+    Returns:
+        The figure.
+    """
     figure, (loss, accuracy) = panels(2)
     for number, (run, rows) in enumerate(runs.items()):
         colour, prefix = f"C{number}", f"{literal(run)}: " if len(runs) > 1 else ""
@@ -59,7 +89,14 @@ def curves(runs: Mapping[str, Sequence[Metrics]]) -> Figure:
 
 
 def against_epochs(runs: Mapping[str, np.ndarray]) -> Figure:
-    """Each run's rows are (epoch, mean loss, accuracy on validation)."""
+    """Chart runs' loss and validation accuracy by epoch.
+
+    Args:
+        runs: Each run's rows of (epoch, mean loss, accuracy), by its name.
+
+    Returns:
+        The figure.
+    """
     figure, axes = panels(2)
     titles = ("Mean training loss", "1-shot accuracy on validation (%)")
     for column, (panel, title) in enumerate(zip(axes, titles, strict=True), 1):
@@ -72,7 +109,14 @@ def against_epochs(runs: Mapping[str, np.ndarray]) -> Figure:
 
 
 def against_images(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
-    """A panel for each data set, with a line for each run's rows of (images seen, accuracy)."""
+    """Chart validation accuracy against the images seen, with a panel for each data set.
+
+    Args:
+        groups: By data set and then by run, rows of (images seen, accuracy).
+
+    Returns:
+        The figure.
+    """
     figure, axes = panels(len(groups))
     for panel, (data, runs) in zip(axes, groups.items(), strict=True):
         for run, points in runs.items():
@@ -89,7 +133,15 @@ def against_images(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
 
 
 def intervals(names: Sequence[str], measures: Mapping[str, np.ndarray]) -> Figure:
-    """A panel for each measure, whose rows are each name's mean and the half-width around it."""
+    """Chart means with their intervals, with a panel for each measure.
+
+    Args:
+        names: What is compared, from the top down.
+        measures: By title, a row of (mean, half-width) for each name.
+
+    Returns:
+        The figure.
+    """
     figure, axes = panels(len(measures), 4.2, 1.3 + 0.32 * len(names))
     for panel, (title, values) in zip(axes, measures.items(), strict=True):
         panel.errorbar(values[:, 0], range(len(names)), xerr=values[:, 1], fmt="o", capsize=3)
@@ -99,7 +151,16 @@ def intervals(names: Sequence[str], measures: Mapping[str, np.ndarray]) -> Figur
 
 
 def bands(groups: Mapping[str, Mapping[str, np.ndarray]], x_label: str, y_label: str) -> Figure:
-    """A panel for each group, with a line for each of its arrays of (x, mean, half-width) rows."""
+    """Chart lines within their intervals, with a panel for each group.
+
+    Args:
+        groups: By panel and then by line, rows of (x, mean, half-width).
+        x_label: The title of the horizontal axes.
+        y_label: And of the vertical.
+
+    Returns:
+        The figure.
+    """
     figure, axes = panels(len(groups), 5.0, 4.2)
     for panel, (title, lines) in zip(axes, groups.items(), strict=True):
         for name, rows in lines.items():
@@ -114,7 +175,16 @@ def bands(groups: Mapping[str, Mapping[str, np.ndarray]], x_label: str, y_label:
 def against_shift(
     names: Sequence[str], accuracy: np.ndarray, shifts: Mapping[str, Sequence[float]]
 ) -> Figure:
-    """`accuracy` has a mean and a half-width for each name."""
+    """Chart accuracy against the shift between support and query, with a panel for each measure.
+
+    Args:
+        names: The pairs of augmentations.
+        accuracy: A row of (mean, half-width) for each name.
+        shifts: By the measure's title, a value for each name.
+
+    Returns:
+        The figure.
+    """
     figure, axes = panels(len(shifts), 4.0, 4.8)
     for panel, (title, values) in zip(axes, shifts.items(), strict=True):
         for number, (name, x, (y, margin)) in enumerate(zip(names, values, accuracy, strict=True)):

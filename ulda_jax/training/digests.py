@@ -5,9 +5,11 @@ it: its operations and constants, whatever its comments and its variables' names
 """
 
 import hashlib
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -32,7 +34,10 @@ from ulda_jax.training.step import Stepper
 def traced_with() -> str:
     """Digests compare only where this is the same: other versions trace other operations."""
     libraries = (f"{name} {metadata.version(name)}" for name in ("jax", "flax", "optax"))
-    return f"ulda_jax {ulda_jax.__version__}, {', '.join(libraries)}, {jax.default_backend()}"
+    # A checkout changes between releases too.
+    files = sorted(Path(ulda_jax.__file__).parent.rglob("*.py"))
+    ours = f"{ulda_jax.__version__}+{zlib.crc32(b''.join(map(Path.read_bytes, files))):08x}"
+    return f"ulda_jax {ours}, {', '.join(libraries)}, {jax.default_backend()}"
 
 
 def own_parts(config: Config, objects: list[str]) -> set[str]:
@@ -90,9 +95,11 @@ def _digest(function: Callable[..., Any], *arguments: Tree) -> str:
 
 def _describe(item: Any) -> Iterator[str]:
     """A jaxpr's own text holds addresses and names, and leaves out its arrays."""
-    if isinstance(item, core.Jaxpr | core.ClosedJaxpr):
-        yield from _describe(list(getattr(item, "consts", ())))
-        yield from _operations(item.jaxpr if isinstance(item, core.ClosedJaxpr) else item)
+    if isinstance(item, core.ClosedJaxpr):
+        yield from _describe(list(item.consts))
+        yield from _operations(item.jaxpr)
+    elif isinstance(item, core.Jaxpr):
+        yield from _operations(item)
     elif isinstance(item, tuple | list):
         for each in item:
             yield from _describe(each)
@@ -101,7 +108,8 @@ def _describe(item: Any) -> Iterator[str]:
     elif isinstance(item, float) or (hasattr(item, "shape") and hasattr(item, "__array__")):
         values = to_host(item)
         if values.dtype.kind == "f":  # processors differ in the last bits of what they compute
-            values = values.astype(np.float32).reshape(-1).view(np.uint32) + 0x80 >> 8
+            values = values.astype(np.float32).reshape(-1).view(np.uint32)
+            values = (values + 0x80) >> 8
         yield hashlib.sha256(values.tobytes()).hexdigest()
 
 

@@ -1,1 +1,0 @@
-from tests.bucket_emulator import bucket  # noqa: F401
