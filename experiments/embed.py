@@ -10,7 +10,7 @@ from experiments.support.command import Command
 from experiments.support.cores import embed_on_one_device_per_core
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
-from ulda_jax.store.feature_file import save_features
+from ulda_jax import save_features
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -107,6 +107,7 @@ def test_every_layout_gives_identical_arrays(tmp_path, layout):
         np.testing.assert_array_equal(images.labels, LABELS)
 
 
+@pytest.mark.slow
 def test_tiered_recipe_runs_on_a_sample(tmp_path, capsys):
     write(tiered_npz, tmp_path / "tiered_imagenet")
     small = as_flags(
@@ -188,6 +189,7 @@ def test_omniglot_is_downloaded_and_checked(tmp_path, monkeypatch):
         dataset.load("val", HOW)
 
 
+@pytest.mark.slow
 def test_real_omniglot_has_the_known_split_as_zips_and_as_folders(real_data, tmp_path):
     zips = real_data("omniglot")
     labels = {

@@ -57,6 +57,9 @@ def read(names, text, **options):
         "path,filename,label / north,1.jpg,fox / south/,2.jpg,owl",
         "site,nr,Bild,Klasse / north,2,1.jpg,fox / south,1,2.jpg,owl",
         "station,id,species / north,1,fox / south,2,owl",
+        "path,label,note,origin,filePath,RelativePath / north/1.jpg,fox,,,, / "
+        "south/2.jpg,owl,,,photos/south/2.jpg,south",
+        "path,label,RelativePath / north/1.jpg,fox,north / south/2.jpg,owl,south",
         "id,category / north/1,fox / south/2,owl",
         "mask,image,label / 1.jpg,north/1.jpg,fox / 1.jpg,south/2.jpg,owl",
         "id,filepath,ground_truth.label,predictions.label / a,photos/north/1.jpg,fox,owl / "
@@ -220,6 +223,7 @@ def test_a_row_is_added_in_the_tables_own_columns_and_blanks_stay_blank(name):
     "text",
     [
         "path,crack,rare species,ulda_event / 1.jpg,yes,no,1",
+        "path,crack,rare species,ulda_event,your_class,your_treated / 1.jpg,yes,no,1,fox,yes",
         "path,crack,rare species,crack_probability,origin,species / 1.jpg,yes,no,0.9,you: x,fox",
     ],
 )

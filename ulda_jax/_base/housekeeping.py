@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir
+from ulda_jax._base.locks import locked
 
 DEFAULT_LIMIT_GB = 20
 _KINDS = ("archives", "buckets", "compiled", "features", "images", "survey")
@@ -140,13 +141,10 @@ def tidy(keep: Path | None = None) -> None:
 
 @contextmanager
 def _draft(folder: Path) -> Iterator[Path]:
-    """Its lock is held while it is built, and the system frees a dead process's locks."""
-    import filelock  # slow to import
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    """Its lock is held while it is built, and a dead process holds none."""
     draft = folder.with_name(f"{_DRAFT}{uuid.uuid4().hex[:12]}")
     try:
-        with filelock.FileLock(draft.with_suffix(".lock")):
+        with locked(draft.with_suffix(".lock")):
             draft.mkdir()
             yield draft
     finally:
@@ -155,13 +153,17 @@ def _draft(folder: Path) -> Iterator[Path]:
 
 
 def _remove_if_abandoned(entry: Path) -> None:
-    import filelock
-
-    if entry.suffix == ".lock" and time.time() - entry.stat().st_mtime < _MOMENT_SECONDS:
-        return  # its owner may be about to take it
-    with filelock.FileLock(lock := entry.with_suffix(".lock"), blocking=False):  # or an OSError
-        remove(entry)
-    remove(lock)
+    """`entry` is a draft, its lock, or the lease that stands in for that lock."""
+    draft = entry.with_name("." + entry.name[1:].partition(".")[0])
+    lock, lease = draft.with_suffix(".lock"), draft.with_suffix(".lock.lease")
+    # A new lock's owner may be about to take it, and asking for a live lease takes long.
+    for file in (lease,) if entry == draft else (entry, lease):
+        if file.exists() and time.time() - file.stat().st_mtime < _MOMENT_SECONDS:
+            return
+    with suppress(UldaError):
+        with locked(lock, busy="in use"):
+            remove(draft)
+        remove(lock)
 
 
 def remove(entry: Path) -> None:

@@ -1,5 +1,5 @@
 """The benchmarks, and any folder of classes, as uint8 arrays."""
 
-from ulda_jax.data.arrays import LabelledImages, load
+import lazy_loader
 
-__all__ = ["LabelledImages", "load"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

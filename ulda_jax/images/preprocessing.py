@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,21 +90,6 @@ class Preprocessing:
         """
         fields = dataclasses.asdict(self).items()
         return {name: x for name, x in fields if x or name in ("size", "channels", "invert")}
-
-    def _asdict(self) -> dict[str, Any]:
-        return self.to_record()
-
-    def _replace(self, **changes: Any) -> "Preprocessing":
-        return dataclasses.replace(self, **changes)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.size, self.channels, self.invert))
-
-    def __len__(self) -> int:
-        return 3
-
-    def __getitem__(self, index: Any) -> Any:
-        return tuple(self)[index]
 
 
 def _parse_range(given: Any) -> PixelRange:

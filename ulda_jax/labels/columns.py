@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ulda_jax._base.errors import UldaError
 from ulda_jax.labels.headings import (
     AUDIT,
+    CARRIED,
     EVENT,
     LABELS,
     NEVER_TAGS,
@@ -115,6 +116,8 @@ def find_columns(
         return names.index(name) if count else None
 
     audit, skipped, event = named(AUDIT), named(SKIPPED), named(plain(EVENT))
+    ours = event is not None or "origin" in header
+    carried = [at for at, cell in enumerate(header) if ours and cell.strip().startswith(CARRIED)]
     if label_column:
         exact = [at for at, cell in enumerate(header) if cell.strip() == label_column.strip()]
         label = exact[0] if len(exact) == 1 else named(plain(label_column))
@@ -123,14 +126,17 @@ def find_columns(
             raise _which_label(source, header, f"has no column named {label_column}")
     else:
         named("label")
-        label = _label_column(source, header, rows)
-    *folders, path = find_path_columns(source, header, body, images, (audit, skipped, event), label)
+        label = _label_column(source, header, rows, carried)
+    taken = (audit, skipped, event, *carried)
+    *folders, path = find_path_columns(source, header, body, images, taken, label)
     rest = [
         (EVENT if at == event else unguard(cell.strip()), at)
         for at, cell in enumerate(header)
         if at not in (path, label, audit, skipped)
     ]
-    tags = [x for x in rest if label is None and x[1] not in folders and _is_tag(*x, rows)]
+    tags = [
+        x for x in rest if label is None and x[1] not in (*folders, *taken) and _is_tag(*x, rows)
+    ]
     if twice := [name for name, at in tags if dict(tags)[name] != at]:
         raise UldaError(f"{source} has more than one column for the tag {twice[0]}, and needs one.")
     others = dict(x for x in rest if x not in tags)
@@ -149,8 +155,14 @@ def _which_label(source: Path, header: Sequence[str], problem: str) -> UldaError
     )
 
 
-def _label_column(source: Path, header: list[str], rows: list[list[str]]) -> int | None:
-    fits = {at: fit for at, heading in enumerate(header) if (fit := label_fit(heading))}
+def _label_column(
+    source: Path, header: list[str], rows: list[list[str]], carried: list[int]
+) -> int | None:
+    fits = {
+        at: fit
+        for at, heading in enumerate(header)
+        if at not in carried and (fit := label_fit(heading))
+    }
     cells = {at: [cell_text(row[at]) for row in rows] for at in fits}
     fitting = [at for at in fits if not _is_one_of_the_tags(at, header, rows)]
     # Beside its labels, a tool may export regions as JSON, and columns that nobody filled in.

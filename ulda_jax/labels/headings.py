@@ -8,6 +8,7 @@ from ulda_jax.images.file_types import IMAGE_SUFFIXES, suffix_of
 
 AUDIT, SKIPPED, EVENT = "audit", "skipped", "ulda_event"
 PROBABILITY = "_probability"  # ends the heading of a tag's probability in our predictions
+CARRIED = "your_"  # in our predictions, starts a user's heading that could be misread
 LINES_ABOVE_HEADER = 1000
 
 # All are compared in their `plain` form. Among paths, an earlier heading wins a tie.

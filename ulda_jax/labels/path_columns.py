@@ -51,7 +51,7 @@ class _Reading(NamedTuple):
 
     def extends(self, other: "_Reading") -> bool:
         """Whether these paths are the other's with folders in front."""
-        pairs = [(a, b) for a, b in zip(self.paths, other.paths, strict=True) if a and b]
+        pairs = [(a, b) for a, b in zip(self.paths, other.paths, strict=True) if b]
         longer = [a.endswith(f"/{b}") for a, b in pairs if a != b]
         return 2 * sum(longer) > len(longer)
 
@@ -79,6 +79,8 @@ def find_path_columns(
     Returns:
         The columns of any folders, from the outermost, and then that of the name.
     """
+    if header[0] == "path" and {"origin", "note"} <= set(header):
+        return (0,)  # our predictions, whatever columns of the user's they carry
     search = _Search(source, header, body, images or ImageIndex([]), label)
     free = [at for at in range(len(header)) if at not in taken and at != label]
     files = [at for at in free if search.holds_files(at)]
@@ -176,6 +178,8 @@ class _Search:
             if not headed and not any(map(self.images.partial.has_folder, set(cells))):
                 continue
             longer = self.read((at, *reading.columns))
+            if _repeats_the_folder(longer, reading):
+                continue
             pairs = zip(longer.images, reading.images, strict=True)
             gained = longer.exact > reading.exact or any(new and new != old for new, old in pairs)
             alone = headed and len(reading.columns) == 1
@@ -238,6 +242,12 @@ class _Search:
 
     def _heading(self, reading: _Reading) -> str:
         return " + ".join(self.header[at].strip() for at in reading.columns)
+
+
+def _repeats_the_folder(longer: _Reading, short: _Reading) -> bool:
+    """Whether the paths start with the folder already, which is then a fact about the images."""
+    pairs = ((a.removesuffix(b), b) for a, b in zip(longer.paths, short.paths, strict=True))
+    return not longer.exact and any(folder and path.startswith(folder) for folder, path in pairs)
 
 
 def _namesakes(longer: _Reading, short: _Reading) -> bool:

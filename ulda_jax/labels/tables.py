@@ -110,7 +110,9 @@ class Table:
             EVENT in self.columns.others
             or {"path", "label"} < set(self.header) <= _APP_HEADINGS
             or self.header[:4] == ["path", "label", "confidence", "note"]
-            or any(origin.lstrip().startswith(("model:", "you:")) for origin in origins)
+            or any(
+                origin.lstrip().startswith(("model:", "you:", "accepted:")) for origin in origins
+            )
         )
 
     def rows(self) -> Iterator[tuple[list[str], Row]]:

@@ -4,7 +4,6 @@ import json
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from ulda_jax.images import survey
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Images, scan
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.describing import describe_model
 from ulda_jax.store.embedding import Embedding, embed_folder, with_pixel_range
-from ulda_jax.store.model import Model
 from ulda_jax.store.stored_features import FORMAT_VERSION, StoredFeatures
 
 _FIRST_ARRAYS = {"features.npy", "paths.npy"}
@@ -51,7 +50,7 @@ def save_features(
     made_by = {
         "versions": {"ulda_jax": ulda_jax.__version__}
         | {package: version(package) for package in ("jax", "flax", "pillow")},
-        "models": [_describe(part) for part in model.parts],
+        "models": describe_model(model),
     }
     with atomic(path) as draft, draft.open("wb") as file:
         np.savez(
@@ -63,13 +62,6 @@ def save_features(
             format_version=FORMAT_VERSION,
         )
     return Embedding(features, names)
-
-
-def _describe(part: Model | StoredFeatures) -> dict[str, Any]:
-    if isinstance(part, StoredFeatures):
-        return {"name": part.path.name, "digest": part.digest, "made_by": part.made_by}
-    preprocessing = part.preprocessing.to_record()
-    return {"backbone": part.backbone_name, "digest": part.digest, "preprocessing": preprocessing}
 
 
 def _check_replaceable(path: Path, model: AnyModel) -> None:

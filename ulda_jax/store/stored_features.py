@@ -56,13 +56,6 @@ class StoredFeatures:
         features[list(reasons)] = 0
         return features, reasons
 
-    def lookup(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The features of those `names` that the file has, and a mask of which they are."""
-        names = [_spelling(name) for name in names]
-        above = max(self._roots, key=lambda root: sum(root + name in self.rows for name in names))
-        rows = np.array([self._row(above, name) for name in names], int)
-        return self.features[rows[rows >= 0]], rows >= 0
-
     def _by_content(self, entries: Sequence[Entry], named: list[int]) -> list[int]:
         return [
             row if row >= 0 and self.digests[row] == digest else self._by_digest.get(digest, -1)
