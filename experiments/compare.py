@@ -1,7 +1,7 @@
 """Compare models and heads on your labels, with intervals.
 
-python -m experiments.compare --images=photos --labels=labels.csv
-python -m experiments.compare --images=photos --labels=labels.csv --model=default --model=runs/mine
+ulda compare --images=photos --labels=labels.csv
+ulda compare --images=photos --labels=labels.csv --model=default --model=runs/mine
 """
 
 from pathlib import Path
@@ -26,6 +26,7 @@ USUAL = (DEFAULT, RESNET, f"{DEFAULT}+{RESNET}")
 def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "images", None, "A folder, or a zip or tar archive.")
     options.define_labels(values)
+    options.define_columns(values)
     text = (
         f"Whatever predict takes as --model, or {DEFAULT}. A+B joins two, and MODEL@SIZE sets the "
         f"size. Default: {', '.join(USUAL)}."
@@ -40,12 +41,13 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, _: Given) -> None:
     models = {name: _load(name, values) for name in values.model or USUAL}
-    found = compare(models, values.labels, values.images, heads=values.head, progress=Bars())
+    settings = options.columns_from(values) | {"heads": values.head, "progress": Bars()}
+    found = compare(models, values.labels, values.images, **settings)
     rows = (
         {
             "Model": model,
             "Head": head,
-            "Balanced accuracy (%)": f"{accuracy.value:.0f}",
+            "Held-out score (%)": f"{accuracy.value:.0f}",
             "95% interval": f"{accuracy.low:.0f} to {accuracy.high:.0f}",
             "Against the first": "worse" if worse else "cannot tell" if place else "",
         }
@@ -74,9 +76,13 @@ def _load(name: str, values: flags.FlagValues) -> AnyModel:
 def _verdict(found: Comparison) -> list[str]:
     first, *others = found.standings
     level = [standing for standing in others if not standing.worse]
-    lines = [f"Each of {found.held_out:,} labels was predicted by a fit that did not see it."]
+    lines = [
+        f"Each of {found.held_out:,} labels was predicted by a fit without it, its near-duplicates "
+        "or its group.\nThe score is the mean of the classes' recalls. It ranks the candidates, "
+        "but only an audit gives the accuracy on your folder."
+    ]
     if found.untested:
-        lines.append(f"Not measured, having one label each: {', '.join(found.untested)}.")
+        lines.append(f"Not measured, having one label or group each: {', '.join(found.untested)}.")
     if level:
         lines.append(
             f"The labels are too few to tell the first from {len(level)} of the {len(others)} "

@@ -1,11 +1,11 @@
 """Write a classifier as one file that needs no run folder, and as ONNX.
 
-python -m experiments.export --labels=labels.csv --images=photos
+ulda export --labels=labels.csv --images=photos
 """
 
 from absl import flags
 
-from experiments.support import classifying, options
+from experiments.support import classifying, options, trust
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
 from ulda_jax.images.folders import scan
@@ -27,7 +27,9 @@ def run(values: flags.FlagValues, _: Given) -> None:
     for path in (output, output.with_suffix(".onnx")) if values.onnx else (output,):
         check_export_replaceable(path)
     folder = scan(values.images) if values.images else None
-    classifier = classifying.project_from(values, folder).classifier()
+    project = classifying.project_from(values, folder)
+    classifier = project.classifier()
+    print(trust.of_fit(classifier), trust.of_export(project), sep="\n")
     classifier.save(output)
     print(f"Wrote {output}.")
     if values.onnx:

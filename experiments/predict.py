@@ -1,25 +1,24 @@
 """Give every image a label and a confidence, from a few labelled examples.
 
-python -m experiments.predict --labels=labels.csv --images=photos
+ulda predict --labels=labels.csv --images=photos
 """
 
-from collections import Counter
 from pathlib import Path
 
 from absl import flags
 
 from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
-from experiments.support.display import table
 from experiments.support.flagfiles import Given
-from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import as_path
+from ulda_jax import UldaError
+from ulda_jax.files import as_path
+from ulda_jax.labelling import report as reports
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
 from ulda_jax.labelling.predictions import DISAGREEING_NOTE, Prediction
+from ulda_jax.labelling.report_page import check_report_replaceable, write_report
 from ulda_jax.labelling.sorting import check_sortable, sort_into
 from ulda_jax.labels.sheets import guard
 
-_MOST_SHOWN = 15
 _ABOUT_UNKNOWN = "--unknown also takes some images of your own classes: "
 
 
@@ -28,6 +27,8 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "images", None, "A folder, a zip or tar archive, or one image.")
     options.define(values, "unknown", False, "Label images unlike every class as unknown.")
     options.define(values, "output", "predictions.csv", "The table, with a row for each image.")
+    text = "An accuracy, such as 0.95. The column `check` marks the rows to check to reach it."
+    options.define(values, "target", 0.0, f"{text} Needs an audit.")
     options.define(values, "sort_into", "", "Also make this folder, with a folder per class in it.")
     options.define(values, "copy", False, "Have --sort_into copy the images, and not link to them.")
     hosts.define_flags(values)
@@ -40,17 +41,24 @@ def run(values: flags.FlagValues, _: Given) -> None:
 def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
     output = options.output_path(values.output, ".csv")
     check_replaceable(output, values.labels + values.audit)
+    check_report_replaceable(output)
     sorted_folder = as_path(values.sort_into)
     if values.sort_into:
         check_sortable(sorted_folder, Path(values.images).expanduser(), output)
     elif values.copy:
         raise UldaError("--copy is for --sort_into. Give that too.")
     project = classifying.project_from(values, scan())
+    reports.check_target(project, target := values.target or None)
     found, classifier = project.predict(unknown=values.unknown), project.classifier()
+    report = reports.build(project, target=target, unknown=values.unknown, predictions=found)
+    if target:
+        marked = set(report["target"]["paths"])
+        found["check"] = ["yes" if path in marked else "" for path in found["path"]]
     write_predictions(output, found)
-    print(trust.report(classifier, unanswered=0))
+    write_report(output, project, report)
+    print(trust.of_fit(classifier), trust.of_report(report), sep="\n")
     predictions = found.rows
-    _summarise(predictions, classifier.classes)
+    _remark(predictions, list(report["counts"]))
     if values.unknown:
         enough = classifier.check.calibrated
         print(
@@ -58,20 +66,16 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
             + ("up to about a tenth." if enough else "with so few labels, perhaps a third.")
         )
     print(f"\nWrote {len(predictions):,} rows to {output}.")
+    print(f"Wrote the report to {output.with_suffix('.html')} and {output.with_suffix('.json')}.")
     if values.sort_into:
         count = sort_into(sorted_folder, predictions, project.folder.entries, copy=values.copy)
         print(f"Sorted {count:,} images into {sorted_folder}.")
 
 
-def _summarise(predictions: list[Prediction], classes: list[str]) -> None:
-    counts = Counter(name for row in predictions for name in row.groups or ["(skipped)"])
-    rows = ({"Label": name, "Images": f"{n:,}"} for name, n in counts.most_common(_MOST_SHOWN))
-    print(f"\n{table(rows)}")
-    if len(counts) > _MOST_SHOWN:
-        print(f"and {len(counts) - _MOST_SHOWN:,} more labels.")
+def _remark(predictions: list[Prediction], classes: list[str]) -> None:
     if disputed := sum(row.note.startswith(DISAGREEING_NOTE) for row in predictions):
         print(f"Your labels stand. The model disagrees with {disputed:,}, as their notes say.")
-    names = (*classes, *counts, *(row.path for row in predictions))
+    names = (*classes, *(row.path for row in predictions))
     if name := next((name for name in names if guard(name) != name), None):
         print(
             f"A spreadsheet would run {name} as a formula, so the table has an apostrophe before "

@@ -1,96 +1,83 @@
-"""Telling a user how far to trust their classifier."""
+"""Telling a user how far to trust their predictions."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from experiments.support.display import table
-from ulda_jax.labelling.audit import Audit, Estimate, estimate
-from ulda_jax.labelling.classifier import Classifier
+from ulda_jax import Classifier, Project
+from ulda_jax.labelling.report import of_classifier
+from ulda_jax.labelling.report_page import ACCURACIES
 
-_MOST_DOUBTS = 15
+_MOST_ROWS = 15
 _MOST_CONFUSIONS = 5
 
 
-def report(classifier: Classifier, unanswered: int) -> str:
-    lines = [*_fit(classifier), *_doubts(classifier)]
-    if isinstance(classifier.audit, Audit):
-        lines += _audit(classifier.audit)
-    elif classifier.audit:
-        lines += _tag_audit(classifier.audit)
-    if unanswered:
+def of_fit(classifier: Classifier) -> str:
+    kind = "with {:,} tags" if classifier.tagged else "in {:,} classes"
+    lines = [
+        f"{classifier.check.labelled:,} labelled images {kind.format(len(classifier.classes))}."
+    ]
+    if classifier.spread:
         lines.append(
-            f"{unanswered:,} of the audit's images have no label. Leaving out the hard ones "
-            "flatters the accuracy."
+            f"The unlabelled images have {classifier.spread:.0%} of the say in the classifier."
         )
+    if not classifier.check.calibrated:
+        lines.append("Too few labels to calibrate: confidences only rank the images.")
+    if classifier.doubts:
+        rows = [
+            {"Image": path, "Your label": given, "Likelier": likelier, "Doubt": f"{doubt:.2f}"}
+            for path, given, likelier, doubt in classifier.doubts
+        ]
+        lines.append("\nLabels worth a second look. `ok` as a prediction's note confirms one.")
+        lines.append(_first(rows, "labels"))
     return "\n".join(lines)
 
 
-def _fit(classifier: Classifier) -> Iterator[str]:
-    labelled, held_out, accuracy, calibrated = classifier.check
-    kind = "with {:,} tags" if classifier.tagged else "in {:,} classes"
-    yield f"{labelled:,} labelled images {kind.format(len(classifier.classes))}."
-    if classifier.spread:
-        yield f"The unlabelled images have {classifier.spread:.0%} of the say in the classifier."
-    if accuracy is None:
-        yield "No leave-one-out accuracy: that needs a class with 2 or more labels."
-    elif not classifier.audit:
-        # The half-width of Wilson's interval, which stays honest at 0% and 100%.
-        spread = accuracy * (100 - accuracy) / 1e4 * held_out + 0.96
-        margin = 196 * spread**0.5 / (held_out + 3.84)
-        tested = f"{held_out:,} {'answers' if classifier.tagged else 'images'}"
-        yield f"Leave-one-out accuracy: {accuracy:.0f}% (± {margin:.0f}) on {tested}."
-        yield "  A rough guide. It leaves out classes with one label, and any refining. It runs"
-        yield "  low because a class loses an example, and high if your labels are typical images."
-        yield "  For a fair measure, label a random sample: `suggest --audit=50`."
-    if not calibrated:
-        yield "Too few labels to calibrate: confidences only rank the images."
+def of_export(project: Project) -> str:
+    return "\n".join(_accuracies(of_classifier(project)))
 
 
-def _doubts(classifier: Classifier) -> Iterator[str]:
-    if doubts := classifier.doubts:
-        most = max(_MOST_DOUBTS, min(classifier.check.labelled * _MOST_DOUBTS // 100, 100))
-        yield "\nThe labels most likely to be mistaken (or just hard), going by your others:\n"
-        yield table(
-            {"Image": path, "Your label": given, "Likelier": likelier, "Doubt": f"{doubt:.3f}"}
-            for path, given, likelier, doubt in doubts[:most]
+def of_report(report: Mapping[str, Any]) -> str:
+    counts, shares, audit = report["counts"], report.get("shares", {}), report.get("audit", {})
+    rows = [
+        {"Label": name, "Rows": f"{counts[name]:,}"}
+        | ({"Share of the images": _figure(shares[name])} if name in shares else {})
+        for name in sorted(counts, key=lambda name: -counts[name])
+    ]
+    lines = [_first(rows, "labels")]
+    if recalls := audit.get("recalls"):
+        rows = [
+            {"True answer": name, "Right": f"{x['right']} of {x['of']}", "Recall": _figure(x)}
+            for name, x in recalls.items()
+        ]
+        lines.append(
+            f"\nAudit of {audit['size']:,} random images, whose answers were not fitted to:"
         )
-        if len(doubts) > most:
-            yield f"and {len(doubts) - most:,} less doubtful ones."
+        lines.append(_first(rows, "answers"))
+        for confusion in audit["confusions"][:_MOST_CONFUSIONS]:
+            lines.append("  {true} taken for {predicted}: {count}".format(**confusion))
+    lines += ["", *_accuracies(report)]
+    if target := report.get("target"):
+        lines.append(
+            f"To reach {target['accuracy']:.1%} with {target['confidence']:.0%} confidence, check "
+            f"the {target['rows']:,} rows that are marked in the column `check`."
+        )
+    if not audit:
+        lines.append("To draw one: `ulda suggest --audit=100`.")
+    return "\n".join(lines)
 
 
-def _interval(share: Estimate) -> str:
-    return f"{share.low:.1f}% to {share.high:.1f}%"
+def _accuracies(report: Mapping[str, Any]) -> Iterator[str]:
+    if figures := report.get("accuracy"):
+        yield "Accuracy, with its 95% interval:"
+        yield from (f"  {ACCURACIES[key]}: {_figure(figure)}" for key, figure in figures.items())
+    yield from report["notes"]
 
 
-def _audit(audit: Audit) -> Iterator[str]:
-    yield f"\nAudit of {audit.size:,} random images, which the classifier was not fitted to:"
-    yield f"Accuracy: {audit.accuracy.value:.1f}% (95% interval {_interval(audit.accuracy)}).\n"
-    shares = {name: estimate(*recall) for name, recall in audit.recalls.items()}
-    yield table(
-        {
-            "Class": name,
-            "Right": f"{right} of {of}",
-            "Recall": f"{shares[name].value:.0f}%",
-            "95% interval": _interval(shares[name]),
-        }
-        for name, (right, of) in audit.recalls.items()
-    )
-    yield "\nThe commonest confusions:" if audit.confusions else "\nNo confusions."
-    for true, predicted, count in audit.confusions[:_MOST_CONFUSIONS]:
-        yield f"  {true} taken for {predicted}: {count}"
+def _figure(figure: Mapping[str, float]) -> str:
+    return "{value:.1%} ({low:.1%} to {high:.1%})".format(**figure)
 
 
-def _tag_audit(audits: Mapping[str, Audit]) -> Iterator[str]:
-    def recall(audit: Audit, answer: str) -> str:
-        return "{} of {}".format(*audit.recalls.get(answer, (0, 0)))
-
-    yield "\nAudit of random images, which the classifier was not fitted to:\n"
-    yield table(
-        {
-            "Tag": tag,
-            "Accuracy": f"{audit.accuracy.value:.1f}%",
-            "95% interval": _interval(audit.accuracy),
-            "Recall of yes": recall(audit, "yes"),
-            "Recall of no": recall(audit, "no"),
-        }
-        for tag, audit in audits.items()
-    )
+def _first(rows: list[dict[str, str]], what: str) -> str:
+    more = f"\nand {len(rows) - _MOST_ROWS:,} more {what}." * (len(rows) > _MOST_ROWS)
+    return f"\n{table(rows[:_MOST_ROWS])}{more}"

@@ -14,9 +14,10 @@ from ulda_jax._base.progress import Progress, silent
 from ulda_jax.geometry.vectors import unit
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Folder, Images, scan
-from ulda_jax.labelling import decision, head_fits, predictions, tags
+from ulda_jax.labelling import calibration, head_fits, predictions, tags
 from ulda_jax.labelling.audit import Audit
-from ulda_jax.labelling.decision import Check, Doubt, Rule, Scores
+from ulda_jax.labelling.decision import CrossValidation, Rule, Scores
+from ulda_jax.labelling.doubts import Doubt
 from ulda_jax.labelling.predictions import Given, Prediction, PredictionList
 from ulda_jax.labels.corrections import UNKNOWN
 from ulda_jax.store import bundle, checkpoints, packing
@@ -38,11 +39,13 @@ class Classifier:
             None, and whether confidences are `calibrated`. Labels are no random sample, so this is
             not the accuracy on the folder.
         tagged: Whether an image has any number of tags, in place of one class.
-        doubts: The labels most likely to be mistaken, each as the path, the label, a likelier one
-            and the doubt, from 0 to 1. They are not saved.
-        audit: If the labels hold an audit, its `size`, `accuracy` (`value`, `low` and `high`, in
-            per cent), `recalls` and `confusions`. With tags, one for each. It is not saved.
+        doubts: The labels that are likely to be wrong, each as the path, the label, a likelier one
+            and the probability that it is wrong. Confirmed labels are left out. They are not saved.
+        audit: From `fit_classifier`, if the labels hold an audit: its `size`, `accuracy` (`value`,
+            `low` and `high`, in per cent), `recalls` and `confusions`, as on new images. With tags,
+            one for each. It is not saved. `Project.report` has more.
         spread: The weight that the head `auto` gave to the unlabelled images.
+        refined: Whether they shaped another head.
         made_by: The versions, model and settings that it was fitted with.
     """
 
@@ -50,12 +53,13 @@ class Classifier:
     head: str
     classes: list[str]
     rule: Rule
-    check: Check
+    check: CrossValidation
     tagged: bool = False
     given: Sequence[Given] = ()
     doubts: Sequence[Doubt] = ()
     audit: Audit | Mapping[str, Audit] | None = None
     spread: float = 0.0
+    refined: bool = False
     made_by: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
@@ -104,8 +108,8 @@ class Classifier:
         for start in range(0, len(features), _ROWS_AT_A_TIME):
             some = slice(start, start + _ROWS_AT_A_TIME)
             rows = np.asarray(features[some], np.float32)
-            logits = rule.scale * score(rule.fitted, rows)
-            probabilities[some] = tags.sigmoid(logits) if self.tagged else decision.softmax(logits)
+            logits = rule.scaled(score(rule.fitted, rows))
+            probabilities[some] = (tags.sigmoid if self.tagged else calibration.softmax)(logits)
             if not self.tagged:
                 likeness[some] = (unit(rows) @ rule.directions.T + rule.offsets).max(axis=1)
         return Scores(probabilities, likeness, likeness < rule.threshold)
@@ -136,7 +140,8 @@ class Classifier:
         """Write one file that holds the network and the head, and needs no run folder.
 
         Args:
-            path: It ends in `.ulda`.
+            path: It ends in `.ulda`. An `.onnx` file of ours with the same name is then out of
+                date, and is deleted.
         """
         if (file := as_path(path)).suffix != bundle.SUFFIX:
             raise UldaError(f"A classifier's file must end in {bundle.SUFFIX}, unlike {path}.")
@@ -151,6 +156,8 @@ class Classifier:
         }
         arrays["rule"] = self.rule._replace(fitted=jax.tree.leaves(self.rule.fitted))
         bundle.write_bundle(file, description, checkpoints.flatten(arrays))
+        if (onnx := file.with_suffix(".onnx")).exists() and b"ulda_jax" in onnx.read_bytes():
+            onnx.unlink()
 
     @classmethod
     def load(cls, path: PathLike, *, backbone: str = "", head: str = "") -> "Classifier":
@@ -167,7 +174,7 @@ class Classifier:
         description, arrays = bundle.read_bundle(local_copy(path))
         if head not in ("", description["head"]):
             raise UldaError(f"{path} was fitted with the head {description['head']}, not {head}.")
-        head = packing.confirmed("head", description["head"], head, path)
+        head = packing.trusted_part("head", description["head"], head, path)
         model = packing.unpack_model(description, arrays, path, backbone)
         stored = checkpoints.subtree(arrays, "rule")
         leaves = [stored["fitted"][str(number)] for number in range(len(stored["fitted"]))]
@@ -177,10 +184,10 @@ class Classifier:
             head,
             description["classes"],
             Rule(**stored | {"fitted": fitted}),
-            Check(**description["check"]),
-            description.get("tagged", False),
-            [Given(*one) for one in description.get("given", [])],
-            made_by=description.get("made_by"),
+            CrossValidation(**description["check"]),
+            description["tagged"],
+            [Given(*one) for one in description["given"]],
+            made_by=description["made_by"],
         )
 
     def save_onnx(self, path: PathLike) -> None:

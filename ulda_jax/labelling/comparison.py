@@ -1,26 +1,24 @@
 """Comparing models and heads on a user's labels, and saying when the labels cannot tell."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ulda_jax import propagation
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.images.folders import scan
-from ulda_jax.labelling import cosines
-from ulda_jax.labelling.audit import Estimate, estimate
-from ulda_jax.labelling.fitting import check_answers
-from ulda_jax.labelling.head_fits import AUTO, COSINE
-from ulda_jax.labels.answers import Labels, class_indices, read_answers, refuse_unreadable
-from ulda_jax.propagation.auto import class_folds
-from ulda_jax.recipes import parts
+from ulda_jax.images.folders import Images, scan
+from ulda_jax.inference import Estimate, balanced_accuracy
+from ulda_jax.labelling import fitting
+from ulda_jax.labelling.audit import per_cent
+from ulda_jax.labelling.head_fits import AUTO, COSINE, check_head
+from ulda_jax.labelling.held_out import Kinship, folds_of, kinship
+from ulda_jax.labelling.project import Project
+from ulda_jax.labelling.refining import refitter
+from ulda_jax.labels.answers import class_indices, refuse_unreadable
+from ulda_jax.labels.sources import Labels
 from ulda_jax.store.combined import AnyModel
-from ulda_jax.store.embedding import embed_entries, embed_folder, with_pixel_range
 
 Hits = Bool[np.ndarray, " held_out"]
 Classes = Int[np.ndarray, " images"]
@@ -30,87 +28,107 @@ _FLIPS = 4000
 
 
 class Standing(NamedTuple):
+    """How a model with a head did on the held-out labels."""
+
     model: str
     head: str
-    accuracy: Estimate  # balanced: the mean of the classes' recalls
+    accuracy: Estimate  # the mean of the classes' recalls, in per cent; not that on the folder
     worse: bool  # whether the labels show that it is behind the first
 
 
 class Comparison(NamedTuple):
+    """What `compare` found."""
+
     standings: list[Standing]  # the highest first
     held_out: int
-    untested: list[str]  # classes with one label, which cannot be left out
+    untested: list[str]  # classes whose labels cannot be left out without losing the class
 
 
 def compare(
     models: Mapping[str, AnyModel],
     labels: Labels,
-    images: PathLike,
+    images: Images,
     *,
     heads: Sequence[str] = (AUTO, COSINE),
     progress: Progress = silent,
+    **options: Any,
 ) -> Comparison:
-    """Cross-validate each head on each model, all with the same folds.
+    """Find which model and head suit your labels, by cross-validating all on the same folds.
 
-    An audit's labels are not used, so that they can still measure whichever is chosen.
+    Near-duplicates count once, and neither they nor members of a group stand on both sides of a
+    fold. An audit's labels are not used, so that they can still measure whichever is chosen.
 
     Args:
         models: From `load_model`, by the names to report them under.
-        labels: A table of classes or a folder per class, or a list of them.
+        labels: A table of classes, a folder per class, a dict or a data frame, or a list of them.
         images: The folder. The head `auto` also learns from its unlabelled images.
         heads: As for `fit_classifier`.
+        progress: Called with a task's name, how much of it is done, and the total.
+        options: Any further arguments of `Project`, such as `group` and `metadata`.
+
+    Returns:
+        The candidates in order, each with a score and whether it is surely worse than the first.
     """
     if not models or not heads:
         raise UldaError("Give one or more models, and one or more heads.")
-    folder = scan(images)
-    answers = read_answers(labels, folder.entries)
-    if answers.tags:
-        raise UldaError("Comparing needs a table of classes, and this is one of tags.")
     for head in heads:
-        check_answers(answers, folder, head, refine=False)
-    classes, indices = class_indices(answers.entries)
-    _folds(indices)  # refuses before any image is embedded
-
-    hits, kept = {}, None
+        check_head(head)
+    folder, candidates = scan(images), {}
     for name, model in models.items():
-        seeing = with_pixel_range(model, folder, answers.entries, progress, new_classifier=True)
-        pool = embed_folder(seeing, folder, progress).rows if AUTO in heads else None
-        graph = propagation.neighbour_graph(pool.mapped()) if pool else None
-        labelled = embed_entries(seeing, answers.entries, progress)
-        refuse_unreadable(labelled.skipped)
-        if kept is None:  # a copy of a held-out image would give its label away
-            kept = cosines.originals(labelled.rows[:], indices)
+        project = Project(folder, labels, model=model, progress=progress, **options)
+        project.labels.check_exists()
+        if (answers := project.answers()).tags:
+            raise UldaError("Comparing needs a table of classes, and this is one of tags.")
+        fitting.check(project)
+        classes, indices = class_indices(answers.entries)
+        _folds(indices, Kinship(*[np.arange(len(indices))] * 2))  # before any image is embedded
+        _, features, unread = project.features.of(answers.entries)
+        refuse_unreadable(unread)
+        graph = project.features.graph() if AUTO in heads else None
+        candidates[name] = features, graph, kinship(project, answers.entries, features, graph)[0]
+
+    kin = _joined(
+        [kin for *_, kin in candidates.values()], grouped=len(set(project.groups.values())) > 1
+    )
+    kept = fitting.originals(kin.duplicates, indices)
+    indices, hits = indices[kept], {}
+    folds = _folds(indices, kin.take(kept))
+    truth = indices[np.concatenate([rows for rows, _ in folds])]
+    for name, (features, graph, _) in candidates.items():
         for head in heads:
-            hits[name, head] = _held_out_hits(head, labelled.rows[kept], indices[kept], graph)
-    truth = indices[kept][np.concatenate(_folds(indices[kept]))]
+            refit = refitter(head, features[kept], indices, features[kept])
+            said = [refit(keep, graph)[rows].argmax(axis=1) for rows, keep in folds]
+            hits[name, head] = np.concatenate(said) == truth
     untested = [name for number, name in enumerate(classes) if number not in truth]
     return Comparison(rank(hits, truth), len(truth), untested)
 
 
-def _folds(labels: Classes) -> list[Classes]:
-    if not (folds := class_folds(labels)):
+def _joined(kinships: Sequence[Kinship], grouped: bool) -> Kinship:
+    """Images that any model takes for near-duplicates are so for all, so the order is no matter."""
+    joined = np.arange(len(kinships[0].duplicates))
+    for duplicates, _ in kinships:
+        numbers, counts = np.unique(duplicates, return_counts=True)
+        for number in numbers[counts > 1]:
+            members = joined[duplicates == number]
+            joined[np.isin(joined, members)] = members.min()
+    return Kinship(joined, kinships[0].groups if grouped else joined)
+
+
+def _folds(labels: Classes, kin: Kinship) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows that each fold scores, and a mask of those that it is fitted to."""
+    by_class = np.argsort(labels, kind="stable")  # so that a class is spread over the folds
+    _, firsts, members = np.unique(kin.groups[by_class], return_index=True, return_inverse=True)
+    folds = []
+    for rows in (by_class[fold] for fold in folds_of(firsts[members])):
+        keep = kin.apart_from(kin.take(rows))
+        if len(rows := rows[np.isin(labels[rows], labels[keep])]):
+            folds.append((rows, keep))
+    if not folds:
         raise UldaError(
-            "The labels are too few to compare anything: no class has two different images, so "
-            "none can be left out."
+            "The labels are too few to compare anything: no class has two different images, in "
+            "different groups if there are any, so none can be left out."
         )
     return folds
-
-
-def _held_out_hits(
-    head: str, features: np.ndarray, labels: Classes, graph: propagation.Graph | None
-) -> Hits:
-    compiled = None if head == AUTO else jax.jit(parts.head(head).__call__)
-    hits = []
-    for fold in _folds(labels):
-        rest = ~np.isin(np.arange(len(labels)), fold)
-        if compiled:  # rows of zeros are padding, so every fold has one shape
-            targets = np.eye(labels.max() + 1, dtype=np.float32)[labels] * rest[:, None]
-            logits = np.asarray(compiled(features, targets, features))
-        else:
-            fit = propagation.fit_auto(graph, features[rest], labels[rest])
-            logits = propagation.score(fit.linear, features)
-        hits.append(logits[fold].argmax(axis=1) == labels[fold])
-    return np.concatenate(hits)
 
 
 def rank(hits: Mapping[tuple[str, str], Hits], truth: Classes) -> list[Standing]:
@@ -120,7 +138,6 @@ def rank(hits: Mapping[tuple[str, str], Hits], truth: Classes) -> list[Standing]
     ordered pairs, since the first was itself picked by these labels.
     """
     weights = 1 / np.bincount(truth)[truth] / len(set(truth))
-    worth = 1 / np.square(weights).sum()  # as many labels of equal weight are as precise
     order = sorted(hits, key=lambda candidate: -round(weights @ hits[candidate], 9))
     level = _LEVEL / max(len(hits) * (len(hits) - 1), 1)
     random, standings = np.random.default_rng(0), []
@@ -129,6 +146,6 @@ def rank(hits: Mapping[tuple[str, str], Hits], truth: Classes) -> list[Standing]
         sizes, counts = np.unique(np.abs(leads[leads != 0]), return_counts=True)
         flips = random.binomial(counts, 0.5, (_FLIPS * len(hits), len(counts)))
         by_chance = np.mean((2 * flips - counts) @ sizes >= leads.sum() - 1e-9)
-        accuracy = estimate(worth * float(weights @ hits[candidate]), worth)
+        accuracy = per_cent(balanced_accuracy(hits[candidate], truth))
         standings.append(Standing(*candidate, accuracy, bool(by_chance < level)))
     return standings

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulda_jax._base.errors import UldaError, warn
-from ulda_jax.labelling import cosines, decision, head_fits, tags
-from ulda_jax.labelling.audit import audit_classes, audit_tags
+from ulda_jax.images.decoding import Entry
+from ulda_jax.labelling import decision, doubts, head_fits, provenance, refining, tags
 from ulda_jax.labelling.classifier import Classifier
-from ulda_jax.labelling.decision import Check, Doubt, Rule
+from ulda_jax.labelling.decision import Rule
+from ulda_jax.labelling.features import FIRST_IMAGES
 from ulda_jax.labelling.head_fits import AUTO, COSINE
 from ulda_jax.labelling.predictions import contradictions, remember
-from ulda_jax.labelling.refining import refined
 from ulda_jax.labels.answers import class_indices, number_classes
-from ulda_jax.propagation import Graph
-from ulda_jax.recipes import parts
+from ulda_jax.propagation import Graph, duplicate_groups
 
 if TYPE_CHECKING:
     from ulda_jax.labelling.project import Project
@@ -43,7 +42,7 @@ def check(project: "Project") -> None:
     elif project.refine or project.head not in (AUTO, COSINE, "linear"):
         raise UldaError("Tags have a linear head of their own, and take no other, nor refining.")
     else:
-        usable = usable_tags(answers.matrix())
+        usable = _usable_tags(answers.matrix())
         if lacking := [tag for tag, use in zip(answers.tags, usable, strict=True) if not use]:
             warn(f"Left out until they have both a yes and a no: the tags {', '.join(lacking)}.")
 
@@ -58,104 +57,113 @@ def graph_for(project: "Project") -> Graph | None:
 def fit(project: "Project", graph: Graph | None) -> Classifier:
     answers, features = project.embedded_answers()
     if project.exported and not answers.entries:
-        return _audited(project.exported, project)
+        return project.exported
     # `auto` did better than any refit of the class means, on every set tried.
     head = AUTO if project.refine and project.head == COSINE else project.head
+    duplicates = duplicates_of(project, answers.entries, features, graph)
     if answers.tags:
-        classifier = fit_tags(features, answers.matrix(), answers.tags)
+        classifier = fit_tags(features, answers.matrix(), answers.tags, duplicates)
     else:
         labels = [entry.label for entry in answers.entries]
-        classifier = fit_classes(features, labels, head=head, graph=graph)
-    if graph and head != AUTO:
-        sample = project.features.embedded(1).rows.take(graph.rows)
-        fitted = refined(parts.head(head), features, class_indices(answers.entries)[1], sample)
-        classifier = replace(classifier, rule=classifier.rule._replace(fitted=fitted))
+        pool = project.features.embedded(1).rows.mapped() if graph and head != AUTO else None
+        classifier = fit_classes(features, labels, duplicates, head=head, graph=graph, pool=pool)
+    named = (x._replace(image=answers.entries[x.image].name) for x in classifier.doubts)
     classifier = replace(
         classifier,
         model=project.features.model,
         given=remember(answers),
-        doubts=[x._replace(image=answers.entries[x.image].name) for x in classifier.doubts],
+        doubts=[doubt for doubt in named if not answers.events[doubt.image].confirmed],
+        made_by=provenance.made_by(project),
     )
     for first, second in contradictions(classifier.given)[:_MOST_NAMED]:
         warn(
             f"{first.path} and {second.path} are copies of one file, but are labelled "
             f"'{first.answer}' and '{second.answer}'."
         )
-    return _audited(classifier, project)
+    return classifier
 
 
-def _audited(classifier: Classifier, project: "Project") -> Classifier:
-    """The classifier, with its score on the audit's images."""
-    answers, features = project.embedded_answers(audit=True)
-    if not answers.entries:
-        return classifier
-    if bool(answers.tags) != classifier.tagged:
-        raise UldaError("The audit and the classifier must both be of classes, or both of tags.")
-    scores, classes = classifier.scores(features), classifier.classes
-    if classifier.tagged:
-        marks = answers._replace(tags=classes).matrix()
-        return replace(classifier, audit=audit_tags(marks, scores.probabilities, classes))
-    truth = [entry.label for entry in answers.entries]
-    return replace(classifier, audit=audit_classes(truth, [classes[i] for i in scores.best]))
+def duplicates_of(
+    project: "Project", entries: Sequence[Entry], features: np.ndarray, graph: Graph | None
+) -> np.ndarray:
+    """A number for each of `entries`, which its copies and near-duplicates share."""
+    rows = project.features.rows_of([entry.name for entry in entries])
+    if graph and len(rows) == len(entries) and max(rows, default=0) < len(graph.duplicates):
+        return graph.duplicates[rows]
+    if project.folder.entries:  # which shows how near distinct images lie
+        sample = project.features.embedded(FIRST_IMAGES).rows[:FIRST_IMAGES]
+        features = np.concatenate([features, sample])
+    return duplicate_groups(features)[: len(entries)]
+
+
+def originals(duplicates: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """A mask of the rows that remain when near-duplicates with one answer count once."""
+    keys = np.column_stack([duplicates, np.nan_to_num(answers, nan=-1)])
+    return np.isin(np.arange(len(keys)), np.unique(keys, axis=0, return_index=True)[1])
 
 
 def fit_classes(
-    features: np.ndarray, labels: Sequence[str], *, head: str = AUTO, graph: Graph | None = None
+    features: np.ndarray,
+    labels: Sequence[str],
+    duplicates: np.ndarray | None = None,
+    *,
+    head: str = AUTO,
+    graph: Graph | None = None,
+    pool: np.ndarray | None = None,
 ) -> Classifier:
-    """Fit `head`, which uses the `graph` of the unlabelled images if it is `auto`."""
+    """`auto` uses the `graph` of the unlabelled images. With their `pool`, so does any head."""
     classes, indices = number_classes(labels)
-    kept = cosines.originals(features, indices)
+    kept = _counted_once(features, indices, duplicates)
     features, indices = np.asarray(features, np.float32)[kept], indices[kept]
     fit = head_fits.fit_head(head, features, indices, graph)
+    if graph and pool is not None:
+        fit = refining.refined(head, fit, features, indices, graph, pool)
     rule, check = decision.calibrate(fit, features, indices)
-    chances, given = decision.softmax(rule.scale * fit.logits), indices[fit.rows]
-    doubts = [
-        Doubt(int(kept[row]), classes[own], classes[odds.argmax()], float(1 - odds[own]))
-        for row, own, odds in zip(fit.rows, given, chances, strict=True)
-        if odds[own] < odds.max()
-    ]
-    check = check._replace(labelled=len(labels))
-    _warn_of_copies(len(labels) - len(kept))
-    return Classifier(None, head, classes, rule, check, doubts=_ranked(doubts), spread=fit.spread)
+    found = doubts.of_classes(fit, features, indices, classes)
+    return Classifier(
+        None,
+        head,
+        classes,
+        rule,
+        check._replace(labelled=len(labels)),
+        doubts=[doubt._replace(image=int(kept[doubt.image])) for doubt in found],
+        spread=fit.spread,
+        refined=fit.refined,
+    )
 
 
-def usable_tags(marks: np.ndarray) -> np.ndarray:
-    usable = (marks == 1).any(axis=0) & (marks == 0).any(axis=0)
-    if not usable.any():
-        raise UldaError("No tag has both a yes and a no yet. An empty cell is neither.")
-    return usable
-
-
-def fit_tags(features: np.ndarray, marks: np.ndarray, names: Sequence[str]) -> Classifier:
+def fit_tags(
+    features: np.ndarray,
+    marks: np.ndarray,
+    names: Sequence[str],
+    duplicates: np.ndarray | None = None,
+) -> Classifier:
     """`marks[images, names]` holds 1, 0 or NaN. A tag without both a 1 and a 0 is left out."""
-    usable = usable_tags(marks)
+    usable = _usable_tags(marks)
     names, marks = [n for n, use in zip(names, usable, strict=True) if use], marks[:, usable]
-    patterns = np.unique(np.nan_to_num(marks, nan=-1), axis=0, return_inverse=True)[1]
-    kept = cosines.originals(features, patterns)
-    count, marks = len(marks), marks[kept]
+    kept = _counted_once(features, marks, duplicates)
+    marks = marks[kept]
     fit = tags.fit_tags(features[kept], marks)
     # A tag's only yes, or only no, cannot be left out.
     alike = np.where(marks == 1, (marks == 1).sum(axis=0), (marks == 0).sum(axis=0))
     tested = ~np.isnan(marks) & (alike > 1)
-    against = np.abs(marks - tags.sigmoid(fit.held_out))
-    doubts = []
-    for row, tag in np.argwhere(tested & (against > 0.5)):
-        given, likelier = ("yes", "no") if marks[row, tag] else ("no", "yes")
-        doubts.append(
-            Doubt(int(kept[row]), f"{names[tag]}: {given}", likelier, float(against[row, tag]))
-        )
-    held_out = int(tested.sum())
-    accuracy = 100 * (1 - len(doubts) / held_out) if held_out else None
-    check = Check(count, held_out, accuracy, held_out >= decision.ENOUGH_TO_CALIBRATE)
+    check = decision.cross_validation(len(features), ((fit.held_out > 0) == marks)[tested])
+    found = doubts.of_tags(np.where(tested, fit.held_out, np.nan), marks, names)
+    found = [doubt._replace(image=int(kept[doubt.image])) for doubt in found]
     rule = Rule(fit.linear, np.float32(1), np.zeros((0, features.shape[1]), "f"), np.float32(-1))
-    _warn_of_copies(count - len(kept))
-    return Classifier(None, AUTO, names, rule, check, True, doubts=_ranked(doubts))
+    return Classifier(None, AUTO, names, rule, check, True, doubts=found)
 
 
-def _ranked(doubts: list[Doubt]) -> list[Doubt]:
-    return sorted(doubts, key=lambda doubt: -doubt.score)
+def _usable_tags(marks: np.ndarray) -> np.ndarray:
+    if not (usable := tags.usable(marks)).any():
+        raise UldaError("No tag has both a yes and a no yet. An empty cell is neither.")
+    return usable
 
 
-def _warn_of_copies(copies: int) -> None:
-    if copies:
-        warn(f"{copies:,} of the labelled images are copies of others, and count once.")
+def _counted_once(
+    features: np.ndarray, answers: np.ndarray, duplicates: np.ndarray | None
+) -> np.ndarray:
+    once = originals(duplicate_groups(features) if duplicates is None else duplicates, answers)
+    if copies := np.count_nonzero(~once):
+        warn(f"{copies:,} of the labelled images are copies of others, or nearly, and count once.")
+    return np.flatnonzero(once)

@@ -1,6 +1,7 @@
-"""Fitting and scoring with a head, by its name. The two usual ones run in NumPy."""
+"""Fitting and scoring with a head, by its name. `auto` runs in NumPy, and the others compile."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,8 +9,7 @@ import numpy as np
 
 from ulda_jax import propagation
 from ulda_jax._base.types import Head, Tree
-from ulda_jax.labelling import cosines
-from ulda_jax.propagation.linear import unit
+from ulda_jax.heads.checks import check_inductive
 from ulda_jax.recipes import parts
 
 AUTO, COSINE = "auto", "cosine"
@@ -24,6 +24,7 @@ class HeadFit(NamedTuple):
     rows: np.ndarray  # those that could be held out
     logits: np.ndarray  # theirs, each from a fit without it
     spread: float = 0.0  # the weight that `auto` gave to the unlabelled images
+    refined: bool = False  # whether they shaped another head
 
 
 def check_head(name: str) -> None:
@@ -34,31 +35,25 @@ def check_head(name: str) -> None:
 def fit_head(
     name: str, features: np.ndarray, labels: np.ndarray, graph: propagation.Graph | None
 ) -> HeadFit:
-    if name == AUTO:
-        fit = propagation.fit_auto(graph, features, labels)
-        own = propagation.score(fit.linear, features)
-        return HeadFit(fit.linear, own, fit.rows, fit.logits, fit.spread)
-    if name == COSINE:
-        fitted = cosines.directions(features, labels)
-        own = scorer(COSINE)(fitted, features)
-        return HeadFit(fitted, own, *cosines.held_out_cosines(features, labels))
-    return fit_compiled(parts.head(name), features, labels)
+    if name != AUTO:
+        return fit_compiled(parts.head(name), features, labels)
+    fit = propagation.fit_auto(graph, features, labels)
+    own = propagation.score(fit.linear, features)
+    return HeadFit(fit.linear, own, fit.rows, fit.logits, fit.spread)
 
 
 def fit_compiled(head: Head, features: np.ndarray, labels: np.ndarray) -> HeadFit:
-    from ulda_jax.evaluation import leave_one_out  # the usual heads need not wait for this import
+    from ulda_jax.evaluation import leave_one_out  # the usual head need not wait for this import
 
     fitted = jax.jit(head.fit)(features, np.eye(labels.max() + 1, dtype=np.float32)[labels])
-    own = np.asarray(jax.jit(head.score)(fitted, features))
-    return HeadFit(fitted, own, *leave_one_out(head, features, labels))
+    check_inductive(score := partial(jax.jit(head.score), fitted), features)
+    return HeadFit(fitted, np.asarray(score(features)), *leave_one_out(head, features, labels))
 
 
 def scorer(name: str) -> Score:
     """From what was fitted, and any number of rows of features, to their logits."""
     if name == AUTO:
         return propagation.score
-    if name == COSINE:
-        return lambda directions, features: unit(features) @ directions.T
     compiled = jax.jit(parts.head(name).score)
 
     def in_batches(fitted: Tree, features: np.ndarray) -> np.ndarray:
@@ -77,8 +72,8 @@ def traceable(name: str) -> Head:
 
 def restore(name: str, leaves: list[np.ndarray], ways: int, feature_size: int) -> Tree:
     """What was fitted, from its arrays in order."""
-    if name in (AUTO, COSINE):
-        return propagation.Linear(*leaves) if name == AUTO else leaves[0]
+    if name == AUTO:
+        return propagation.Linear(*leaves)
     example = np.ones((ways, feature_size), "f"), np.eye(ways, dtype="f")
     return jax.tree.unflatten(
         jax.tree.structure(jax.eval_shape(parts.head(name).fit, *example)), leaves

@@ -1,49 +1,42 @@
 """Which images an audit's answers are a random sample of, and which answers are missing."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads `special` only when it is used
-from jaxtyping import Bool, Int
 
-Flags = Bool[np.ndarray, " images"]
+from ulda_jax.labels.answers import Answers
 
 _EVIDENCE = 10.0  # the log likelihood ratio past which answers are taken to follow our order
 
 
 class Sample(NamedTuple):
-    rows: Int[np.ndarray, " drawn"]  # answered or not
-    frame: Flags  # the images that could have been drawn
-    foreign: bool  # whether any was drawn by the user or by an earlier release
+    names: list[str]
+    missing: set[str]  # those of them that have no answer
+    foreign: bool  # whether any was drawn by the user, or by the release before the history
 
 
-def find_sample(
-    order: Int[np.ndarray, " images"], answered: Flags, blank: Flags, skipped: Flags, old: Flags
-) -> Sample:
-    """Work out what was drawn, from where the answers lie in the audit's order.
+def find_sample(order: Sequence[str], answers: Answers) -> Sample:
+    """Work out what was drawn, from where the audit's answers lie in its order.
 
     Our audit is the front of `order`. It may stop anywhere, but an image that was passed over, or
     that has joined the folder since, is still part of it. Answers from elsewhere in the order are
-    another's sample. Those were drawn among the unlabelled images, so not among the `old` labels.
-
-    Args:
-        order: Every row, in the order in which the audit asks.
-        answered: The images with an audit's answer.
-        blank: Those that an audit has asked for, with no answer.
-        skipped: Those of them that the user chose not to answer.
-        old: Those with a label from before the history began.
-
-    Returns:
-        The sample.
+    another's sample, of which every row that was left blank is part.
     """
-    reached, places = (answered | skipped)[order], np.arange(len(order))
-    asked = np.logical_and.accumulate((answered | blank)[order])
-    ends = np.flatnonzero(reached) + 1
+    answered = {entry.name for entry in answers.entries}
+    reached, has_row = (
+        np.array([name in some for name in order], bool)
+        for some in (answered | answers.skipped, answers.events)
+    )
+    if not len(ends := np.flatnonzero(reached) + 1):
+        return Sample([], set(), False)
+    asked = np.logical_and.accumulate(has_row)
     front = ends[-1] if asked[ends[-1] - 1] else _front(ends, len(order))
     foreign = bool(front < ends[-1])
-    drawn = (places < front) | reached | (foreign & blank[order] & ~asked)
-    frame = ~(old & foreign)
-    return Sample(order[drawn & frame[order]], frame, foreign)
+    drawn = (np.arange(len(order)) < front) | reached | (foreign & has_row & ~asked)
+    names = [order[place] for place in np.flatnonzero(drawn)]
+    return Sample(names, set(names) - answered, foreign)
 
 
 def _front(ends: np.ndarray, size: int) -> int:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ulda_jax.propagation import Linear
-from ulda_jax.propagation.linear import unit
+from ulda_jax._base.lengths import unit
+from ulda_jax.propagation import Linear, score
 
 _PENALTIES = np.array([0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0])  # of an image's squared length
 _USUAL_SLOPE, _SLOPE_PRECISION = 4.0, 0.25  # of the logit, against a regression on 0 and 1
@@ -19,6 +19,19 @@ class TagFit(NamedTuple):
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def usable(marks: np.ndarray) -> np.ndarray:
+    """Which tags have both a yes and a no."""
+    return (marks == 1).any(axis=0) & (marks == 0).any(axis=0)
+
+
+def predict(features: np.ndarray, marks: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Which tags a fit gives the queries. One that cannot be fitted goes by its only answer."""
+    said, fitted = np.tile((marks == 1).any(axis=0), (len(queries), 1)), usable(marks)
+    if fitted.any():
+        said[:, fitted] = score(fit_tags(features, marks[:, fitted]).linear, queries) > 0
+    return said
 
 
 def fit_tags(features: np.ndarray, marks: np.ndarray) -> TagFit:
@@ -48,13 +61,13 @@ def _fits(points: np.ndarray, stretch: np.ndarray, marks: np.ndarray) -> Iterato
     patterns, pattern_of = np.unique(~np.isnan(marks), axis=1, return_inverse=True)
     for number, rows in enumerate(patterns.T):  # tags answered on the same images share the work
         tags = pattern_of == number
-        found = _ridges(points[rows] * stretch, marks[rows][:, tags])
+        found = ridges(points[rows] * stretch, marks[rows][:, tags])
         weights[:, :, tags], biases[:, tags] = found[:2]
         held_out[:, rows[:, None] & tags] = found[2].reshape(len(_PENALTIES), -1)
     return map(TagFit, map(Linear, stretch[:, None] * weights, biases), held_out)
 
 
-def _ridges(points: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def ridges(points: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each penalty: the weights, the biases, and the closed-form leave-one-out predictions."""
     centre, share = points.mean(axis=0), answers.mean(axis=0)
     points, answers = points - centre, answers - share
