@@ -2,25 +2,30 @@
 
 import dataclasses
 import tempfile
+import traceback
+from collections.abc import Callable
 from contextlib import closing
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from experiments.support import runtime
 from experiments.timing import jax_step
-from experiments.timing.contenders import alone
+from experiments.timing.contenders import alone, first_line
 from ulda_jax import Config, evaluation, train
+from ulda_jax.augment import lookups
+from ulda_jax.backbones import Conv4
 from ulda_jax.store import checkpoints
 from ulda_jax.store.folder import CHECKPOINTS
 from ulda_jax.store.loading import load_network
+from ulda_jax.training import variants
+from ulda_jax.training.assembly import choose_network
 from ulda_jax.training.own_images import ArrayDataset
 
 _CLASSES, _EXAMPLES = 8, 16
-_PACKAGES = ("ulda_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint")
+_PACKAGES = ("ulda_jax", "jax", "jaxlib", "flax", "optax", "orbax.checkpoint")
 
 
 class Row(NamedTuple):
@@ -40,7 +45,6 @@ def _images(config: Config) -> np.ndarray:
 
 def _stepping(config: Config, workdir: Path) -> Any:
     """Three steps, each saved. After the first, SGD's momentum is the gradient."""
-    runtime.cache_compilations()
     short = dataclasses.replace(
         config, epochs=3, episodes_per_epoch=1, optimizer="sgd", learning_rate=1e-3
     )
@@ -61,14 +65,18 @@ def _first_step(config: Config, workdir: Path, on_cpu: bool) -> dict[str, Any]:
     return {
         "loss": loss,
         "gradient": np.concatenate(momentum).astype(float),
-        "views": jax_step.first_views(config, images),
+        "views": jax_step.joined(jax_step.views_of_a_step(config, images)()),
         "features": features,
         "accuracy": evaluation.few_shot(features, labels, episodes=100).accuracy,
     }
 
 
+def _share_that_differ(views: np.ndarray, others: np.ndarray) -> float:
+    return float(np.mean(np.abs(views - others) > 2 / 127.5))
+
+
 def _against_the_cpu(ours: dict[str, Any], cpu: dict[str, Any]) -> list[Row]:
-    moved = np.mean(np.abs(ours["views"] - cpu["views"]) > 2 / 127.5)
+    moved = _share_that_differ(ours["views"], cpu["views"])
     loss = abs(ours["loss"] - cpu["loss"])
     cosine = np.corrcoef(ours["gradient"], cpu["gradient"])[0, 1]
     features = np.abs(ours["features"] - cpu["features"]).max() / np.abs(cpu["features"]).max()
@@ -83,22 +91,68 @@ def _against_the_cpu(ours: dict[str, Any], cpu: dict[str, Any]) -> list[Row]:
     ]
 
 
-def _on_the_device(config: Config, scratch: Path, cpu: dict[str, Any]) -> list[Row]:
-    rows = [
-        Row("Devices", f"{jax.device_count()} × {jax.devices()[0].device_kind}"),
-        Row("Back end", " ".join(jax.devices()[0].client.platform_version.split())[:80]),
-        *(Row(name, version(name)) for name in _PACKAGES),
-        Row("Network", f"{config.backbone or 'conv4'}, {config.precision}"),
-        *_against_the_cpu(_first_step(config, scratch / "broken", False), cpu),
-    ]
+def _milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.2f} ms"
+
+
+def _resuming(config: Config, scratch: Path) -> list[Row]:
     resumed, whole = (
         [row["loss"] for row in _stepping(config, scratch / name)] for name in ("broken", "whole")
     )
     drift = np.abs(np.subtract(resumed, whole[1:])).max()
-    rows.append(Row("Loss after a save and a resume, error", f"{drift:.1e}", drift < 1e-2))
+    return [Row("Loss after a save and a resume, error", f"{drift:.1e}", drift < 1e-2)]
+
+
+def _parts(config: Config) -> list[Row]:
     pool = ArrayDataset(_images(config), config).load("train", config.preprocessing)
-    seconds = jax_step.part_seconds(config, pool)
-    return rows + [Row(part, f"{1000 * x:,.1f} ms") for part, x in seconds.items()]
+    return [Row(part, _milliseconds(x)) for part, x in jax_step.part_seconds(config, pool).items()]
+
+
+def _variants(config: Config) -> list[Row]:
+    module = choose_network(config).training
+    if not isinstance(module, Conv4):
+        return []
+    trials = variants.trials(module, variants.batch_shape(config))
+    rows = [Row("Conv4's variant in training", module.variant)]
+    for name in variants.VARIANTS:
+        trial = trials.get(name)
+        result = _milliseconds(trial.seconds) if trial else "does not run"
+        rows.append(Row(f"Conv4 on the queries, {name}", result, bool(trial and trial.agrees)))
+    return rows
+
+
+def _lookups(config: Config, cpu_views: np.ndarray) -> list[Row]:
+    rows = []
+    for form in lookups.FORMS:
+        with lookups.forced(form):
+            views = jax_step.views_of_a_step(config, _images(config))
+            agrees = _share_that_differ(jax_step.joined(views()), cpu_views) < 0.01
+            seconds = jax_step.best_seconds(views, 3)
+        rows.append(Row(f"Augmenting, {form}", _milliseconds(seconds), agrees))
+    return rows
+
+
+def _on_the_device(config: Config, scratch: Path, cpu: dict[str, Any]) -> list[Row]:
+    rows = [
+        Row("Devices", f"{jax.device_count()} × {jax.devices()[0].device_kind}"),
+        Row("Back end", " ".join(jax.devices()[0].client.platform_version.split())[:80]),
+        *(Row(name, import_module(name).__version__) for name in _PACKAGES),
+        Row("Network", f"{config.backbone or 'conv4'}, {config.precision}"),
+    ]
+    stages: dict[str, Callable[[], list[Row]]] = {
+        "A step": lambda: _against_the_cpu(_first_step(config, scratch / "broken", False), cpu),
+        "Resuming": lambda: _resuming(config, scratch),
+        "The step's parts": lambda: _parts(config),
+        "Conv4's variants": lambda: _variants(config),
+        "Augmenting": lambda: _lookups(config, cpu["views"]),
+    }
+    for name, stage in stages.items():
+        try:
+            rows += stage()
+        except Exception as error:  # the other rows help to find its cause
+            traceback.print_exc()
+            rows.append(Row(name, first_line(error)[:200], False))
+    return rows
 
 
 def check(config: Config) -> list[Row]:

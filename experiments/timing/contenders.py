@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from experiments.support import runtime
+from ulda_jax._base.errors import warn
 
 Steps = Callable[[int], float]
 _steps: list[Steps] = []  # in a worker: its contender
@@ -23,7 +24,12 @@ def _worker() -> ProcessPoolExecutor:
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call it in a worker. Only one process may hold a TPU, so the parent keeps off it."""
     with _worker() as process:
+        process.submit(runtime.cache_compilations).result()
         return process.submit(function, *arguments).result()
+
+
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 def _prepare(build: Callable[[], Steps]) -> None:
@@ -46,14 +52,23 @@ def _finish() -> int:
 def race(
     builders: Mapping[str, Callable[[], Steps]], rounds: int, dispatches: int, dispatch: int
 ) -> dict[str, dict[str, Any]]:
-    """For each contender: the median step, its compilation time and its peak memory on the host."""
+    """For each contender: the median step, its compilation time and its peak memory on the host.
+
+    One that fails to start is left out with a warning, unless it is the first.
+    """
     steps = dispatches * dispatch
     with ExitStack() as stack:
         workers = {name: stack.enter_context(_worker()) for name in builders}
         first = {}
-        for name, process in workers.items():
-            process.submit(_prepare, builders[name]).result()
-            first[name] = process.submit(_time, dispatch).result()
+        for name, process in list(workers.items()):
+            try:
+                process.submit(_prepare, builders[name]).result()
+                first[name] = process.submit(_time, dispatch).result()
+            except Exception as error:
+                if not first:
+                    raise
+                warn(f"{name} is left out, since it failed: {first_line(error)}")
+                workers.pop(name).shutdown()
         timed = [
             {n: w.submit(_time, steps, 1).result() for n, w in workers.items()}
             for _ in range(rounds)

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from experiments.support.cores import make_a_device_a_core
+from experiments.support.cores import train_on_one_device_per_core
 from experiments.support.flagfiles import format_flags
 from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
@@ -30,7 +30,7 @@ from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
 from ulda_jax.store.metrics import read_metrics
 from ulda_jax.training.assembly import OwnParts, build_sampler, build_stepper, choose_network
-from ulda_jax.training.devices import Team
+from ulda_jax.training.devices import DeviceGroup
 from ulda_jax.training.feed import Feed, dispatch_size
 from ulda_jax.training.step import episode_keys, first_key
 
@@ -41,20 +41,20 @@ def pool_of(config: Config, progress: Progress = silent) -> ImageSet:
 
 def jax_steps(config: Config, pool: ImageSet | None = None) -> Callable[[int], float]:
     """As `_steps`, in a new process that it sets up as `train` does."""
-    make_a_device_a_core(config)
+    train_on_one_device_per_core(config)
     return _steps(config, pool or pool_of(config))
 
 
 def _steps(config: Config, pool: ImageSet) -> Callable[[int], float]:
     """A function that takes so many steps, as the training loop does, and returns the last loss."""
-    team, sampler = Team.of(config.episodes_per_step), build_sampler(config, pool)
+    devices, sampler = DeviceGroup.of(config.episodes_per_step), build_sampler(config, pool)
     stepper = build_stepper(config, choose_network(config), OwnParts())
-    feed, dispatch = Feed(config, sampler, pool.pixels, team), team.sharded(stepper.dispatch)
+    feed, dispatch = Feed(config, sampler, pool.pixels, devices), devices.sharded(stepper.dispatch)
     size, key = dispatch_size(config), first_key(config.seed)
     groups = (np.arange(start, start + size, dtype=np.int32) for start in count(0, size))
     shards, rates = feed.shards(sampler.init(key), groups), np.full(size, 1e-3, np.float32)
     side = config.view_size or config.image_size
-    state = team.replicated(stepper.learner_at(0.0).init(key, (side, side, config.channels)))
+    state = devices.replicated(stepper.learner_at(0.0).init(key, (side, side, config.channels)))
 
     def steps(number: int) -> float:
         nonlocal state
@@ -70,12 +70,12 @@ def _steps(config: Config, pool: ImageSet) -> Callable[[int], float]:
 def other_figures(config: Config) -> dict[str, float]:
     return {
         "matmul_gflops": _matmul_flops(config.precision) / 1e9,
-        "augmentation_seconds": _best_seconds(_views(config, pool_of(config).pixels), 5),
+        "augmentation_seconds": best_seconds(views_of_a_step(config, pool_of(config).pixels), 5),
         "scoring_seconds": _scoring_seconds(config),
     }
 
 
-def _best_seconds(function: Callable[[], object], repeats: int) -> float:
+def best_seconds(function: Callable[[], object], repeats: int) -> float:
     def once() -> float:
         start = time.perf_counter()
         jax.block_until_ready(function())
@@ -84,7 +84,7 @@ def _best_seconds(function: Callable[[], object], repeats: int) -> float:
     return min(once() for _ in range(repeats + 1))  # the first call compiles
 
 
-def _views(config: Config, pixels: np.ndarray | DiskArray) -> Callable[[], Episode]:
+def views_of_a_step(config: Config, pixels: np.ndarray | DiskArray) -> Callable[[], Episode]:
     """Augments one step's episodes, on one device."""
     stepper = build_stepper(config, choose_network(config), OwnParts())
     numbers = np.arange(config.episodes_per_step)
@@ -92,17 +92,16 @@ def _views(config: Config, pixels: np.ndarray | DiskArray) -> Callable[[], Episo
     return partial(jax.jit(stepper.episodes), 0, 0, numbers, jax.device_put(pixels[indices]))
 
 
-def first_views(config: Config, pixels: np.ndarray) -> np.ndarray:
-    episodes = _views(config, pixels)()
+def joined(episodes: Episode) -> np.ndarray:
     return np.concatenate([episodes.support, episodes.query], axis=1)
 
 
 def part_seconds(config: Config, pool: ImageSet) -> dict[str, float]:
     """A step's parts, each by itself on one device, and then the whole on all devices."""
-    key, sampler, views = first_key(0), build_sampler(config, pool), _views(config, pool.pixels)
+    key, sampler = first_key(0), build_sampler(config, pool)
     keys = episode_keys(0, jnp.int32(0), jnp.arange(config.episodes_per_step))[0]
     draw = jax.jit(jax.vmap(partial(sampler.draw, sampler.init(key))))
-    network, episodes = choose_network(config), views()
+    network, episodes = choose_network(config), views_of_a_step(config, pool.pixels)()
     images = jnp.concatenate([episodes.support, episodes.query], axis=1)
     learner = build_stepper(config, network, OwnParts()).learner_at(0.0)
     state, backbone = learner.init(key, images.shape[2:]), on_axis(network.training, None)
@@ -113,7 +112,6 @@ def part_seconds(config: Config, pool: ImageSet) -> dict[str, float]:
     steps, size = _steps(config, pool), dispatch_size(config)
     pieces: dict[str, Callable[[], object]] = {
         "Drawing episodes": partial(draw, keys),
-        "Augmenting": views,
         "Backbone, forward": partial(jax.jit(forward), state.variables, images),
         "Backbone, forward and backward": partial(
             jax.jit(jax.grad(forward)), state.variables, images
@@ -122,16 +120,14 @@ def part_seconds(config: Config, pool: ImageSet) -> dict[str, float]:
             jax.jit(learner.optimizer.update), state.params, state.optimizer, state.params
         ),
     }
-    seconds = {name: _best_seconds(part, 2) for name, part in pieces.items()}
-    return seconds | {
-        "The whole step, on all devices": _best_seconds(lambda: steps(size), 2) / size
-    }
+    seconds = {name: best_seconds(part, 2) for name, part in pieces.items()}
+    return seconds | {"The whole step, on all devices": best_seconds(lambda: steps(size), 2) / size}
 
 
 def _matmul_flops(precision: str) -> float:
     size = 2048 if jax.default_backend() == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(precision))
-    return jax.device_count() * 2 * size**3 / _best_seconds(lambda: matrix @ matrix, 8)
+    return jax.device_count() * 2 * size**3 / best_seconds(lambda: matrix @ matrix, 8)
 
 
 def conv4_flops(config: Config) -> float:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from ulda_jax._base.disk_array import DiskArray
-from ulda_jax._base.errors import UldaError
+from ulda_jax import Config
 from ulda_jax.augment.policy import POLICY
-from ulda_jax.recipes.config import Config
+from ulda_jax.files import DiskArray
 
 _OPERATORS = {"aa", "ta", "crop", "r", "tim_add", "tim_sub"}
 
@@ -37,12 +36,11 @@ OPERATIONS: dict[str, Callable[[Image.Image, float, float], Image.Image]] = {
 }
 
 
-def check_supported(config: Config) -> None:
+def supports(config: Config) -> bool:
     known = config.backbone in ("", "conv4", "resnet12", "resnet18")
     kind = (known, config.head, config.objective, config.sampler)
     operators = {*config.support_augment, *config.query_augment}
-    if kind != (True, "prototypes", "episodic", "pretext") or not operators <= _OPERATORS:
-        raise UldaError("The PyTorch step covers only the paper's ULDA-ProtoNets. Add --notorch.")
+    return kind == (True, "prototypes", "episodic", "pretext") and operators <= _OPERATORS
 
 
 class PillowEpisodes:

@@ -1,0 +1,1 @@
+"""What `reproduce` runs, when it runs it, and what it reports."""
