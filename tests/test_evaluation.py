@@ -1,9 +1,11 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
-from ulda_jax import Head, UldaError
-from ulda_jax.evaluation import few_shot
+from ulda_jax import Head, UldaError, heads
+from ulda_jax.episodes.testing import draw_tasks
+from ulda_jax.evaluation import few_shot, linear_probe
 
 LABELS = np.arange(2000) % 10
 NOISE = np.random.default_rng(0).standard_normal((2000, 10), np.float32)
@@ -32,6 +34,50 @@ def test_what_the_classes_are_called_changes_nothing():
         assert few_shot(features, labels, episodes=50) == expected
 
 
+def test_a_head_that_answers_by_position_scores_chance():
+    by_position = jnp.eye(5).repeat(15, axis=0)
+    for head in (
+        Head(means, lambda *_: by_position),
+        heads.TransductiveHead(lambda *_: by_position),
+    ):
+        assert few_shot(NOISE, LABELS, episodes=500, head=head).accuracy == pytest.approx(20, abs=1)
+
+
+@pytest.mark.parametrize("size", [2000, 200])
+def test_unbalanced_queries_have_dirichlet_shares_and_none_is_in_the_support(size):
+    tasks = draw_tasks(LABELS[:size], (600, 5, 2, 15), 0, dirichlet=2.0)
+    classes = LABELS[tasks.support[..., 0]]
+    assert (LABELS[tasks.query] == np.take_along_axis(classes, tasks.labels, axis=1)).all()
+    assert not (tasks.query[:, :, None, None] == tasks.support[:, None]).any()
+    counts = (tasks.labels[..., None] == np.arange(5)).sum(axis=1)
+    assert stats.kstest(counts[:, 0] / 75, stats.beta(2, 8).cdf).statistic < 0.07
+    different = [len(set(row)) for row in tasks.query]
+    assert different == np.minimum(counts, size // 10 - 2).sum(axis=1).tolist()
+
+
+def test_transport_loses_its_lead_where_queries_are_unbalanced():
+    def score(head, dirichlet):
+        features = NOISE + 3 * np.eye(10)[LABELS]
+        return few_shot(features, LABELS, shots=5, episodes=60, head=head, dirichlet=dirichlet)
+
+    transport = heads.pt_map(power=1, steps=3)
+    unbalanced = score(transport, 2.0)
+    assert score(transport, 0).accuracy > unbalanced.accuracy + 10
+    assert (unbalanced.transductive, unbalanced.dirichlet) == (True, 2.0)
+
+
+def test_a_linear_probe_nears_the_bayes_rate_and_scores_only_what_it_was_not_fitted_to():
+    two = LABELS % 2
+    probe = linear_probe(NOISE + 2 * (two - 0.5)[:, None] * np.eye(10)[0], two, held_out=0.5)
+    assert probe.accuracy == pytest.approx(100 * stats.norm.cdf(1), abs=probe.ci95)
+    assert (probe.classes, probe.images) == (2, 1000)
+    assert linear_probe(NOISE.reshape(100, 200), two[:100]).accuracy < 75  # which it could learn
+
+
+def means(features, targets):
+    return targets.T @ features
+
+
 def with_row(value):
     return np.where(np.arange(2000)[:, None] == 7, value, NOISE)
 
@@ -42,6 +88,12 @@ def with_row(value):
         ({"features": with_row(np.nan)}, "1 images, first row 7, are not finite"),
         ({"features": with_row(-np.inf)}, "not finite"),
         ({"head": Head(lambda x, y: x.T @ y, lambda w, x: jnp.sqrt(x @ w))}, "head's scores"),
+        ({"head": Head(means, lambda w, x: w @ x.T)}, r"shape \(5, 75\), but must give \(75, 5\)"),
+        ({"head": Head(means, lambda w, x: (x @ w.T)[:1])}, r"shape \(1, 5\)"),
+        ({"head": heads.TransductiveHead(lambda s, y, x: x)}, r"shape \(75, 10\)"),
+        ({"head": Head(means, lambda w, x: (x - x.mean(0)) @ w.T)}, "it is transductive"),
+        ({"head": Head(means, lambda w, x: 1e-9 * (x @ w.T).cumsum(0))}, "it is transductive"),
+        ({"dirichlet": -1}, "dirichlet must be above 0"),
         ({"labels": LABELS[1:]}, "1999 labels"),
         ({"labels": np.eye(10)[LABELS]}, "one hashable label"),
         ({"ways": 11}, "need 11 classes, but there are 10"),

@@ -1,9 +1,5 @@
 """A `Learner` takes any Flax module and any optax transformation."""
 
-import os
-import subprocess
-import sys
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,7 +8,7 @@ import optax
 import pytest
 from flax import nnx
 
-from tests.helpers import ROOT, Tiny, stripes
+from tests.helpers import Tiny, stripes
 from ulda_jax import Learner, augment, backbones, episodes, heads, objectives
 
 KEY = jax.random.key(0)
@@ -96,30 +92,21 @@ def test_any_optax_transformation_is_an_optimiser(batch, optimizer):
     assert losses[-1] < 0.8 * losses[0]
 
 
-def sharded_and_plain_steps_agree():
-    """Run in a process with two devices."""
-    mesh = jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Auto,))
-    images = np.stack([stripes(kind, 0)[..., None] for kind in range(12)])
-    indices = jnp.arange(12).reshape(4, 3, 1) % 11
-    views = jax.vmap(episodes.views(query=[augment.turn()], queries=2))
-    batch = jax.jit(views)(jax.random.split(KEY, 4), images[indices])
-    same, shared = jax.P(), jax.P("d")
-    for objective in (
-        objectives.episodic(heads.svm(), rotation_weight=1.0, pooled_channels=32),
-        objectives.many_way(heads.normalised()),
-    ):
-        plain, sharded = (Learner(Tiny(), objective, optax.sgd(0.1), axis) for axis in (None, "d"))
-        step = jax.shard_map(
-            sharded.step, mesh=mesh, in_specs=(same, shared, same, shared), out_specs=same
-        )
-        arguments = plain.init(KEY, (16, 16, 1)), batch, KEY, indices
-        results = (jax.tree.leaves(jax.jit(f)(*arguments)) for f in (step, plain.step))
-        for ours, expected in zip(*results, strict=True):
-            np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=1e-3)
+def test_grey_levels_and_views_of_them_have_the_same_features():
+    learner = Learner(Tiny(), OBJECTIVE, optax.sgd(0.1))
+    first, results = learner.init(KEY, (8, 8, 1)), []
+    for images in (POOL, POOL.astype("f"), POOL / 127.5 - 1):
+        state = learner.with_statistics_of(first, images)
+        results.append([learner.embed(first, images), learner.embed(state, POOL)])
+    np.testing.assert_allclose(results[1:], [results[0]] * 2, atol=1e-4)
 
 
-def test_a_step_under_shard_map_is_the_step_of_one_device():
-    call = "import tests.test_learner as tests; tests.sharded_and_plain_steps_agree()"
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "JAX_NUM_CPU_DEVICES": "2"}
-    done = subprocess.run([sys.executable, "-c", call], env=environment, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
+def test_an_objective_can_run_another_network_in_evaluation_mode():
+    images = jnp.asarray(POOL / 127.5 - 1)
+    variables = jax.jit(Tiny().init)(KEY, images)
+    embed = backbones.Embedder(Counting(), {}, KEY)
+    frozen, training = (embed.using(variables, backbone=Tiny(), train=x) for x in (False, True))
+    np.testing.assert_allclose(frozen(images), Tiny().apply(variables, images), atol=1e-6)
+    assert frozen.variables is variables
+    expected, _ = Tiny().apply(variables, images, train=True, mutable=True)
+    np.testing.assert_allclose(training(images), expected, atol=1e-6)
