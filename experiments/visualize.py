@@ -1,6 +1,6 @@
 """Draw a figure.
 
-python -m experiments.visualize --figure=episode --flagfile=mini.flags
+ulda visualize --figure=episode --flagfile=mini.flags
 
 operators  each augmentation on a few images of the recipe's data (Figure 3)
 episode    one training episode of the recipe, as the network sees it
@@ -20,23 +20,19 @@ import numpy as np
 from absl import flags
 from matplotlib.figure import Figure
 
-from experiments.studies.study import ROWS, summarise
+from experiments.studies.study import ROWS, load_split, summarise
 from experiments.studies.training import SHIFT_TITLES
 from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
-from ulda_jax import episodes
-from ulda_jax._base.errors import UldaError
+from ulda_jax import Config, UldaError, episodes
 from ulda_jax.analysis import epochs, galleries, plots
-from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import open_dataset
+from ulda_jax.files import as_path
 from ulda_jax.recipes import parts
-from ulda_jax.recipes.config import Config
-from ulda_jax.store.folder import read_record
-from ulda_jax.store.loading import load_network
-from ulda_jax.store.metrics import Metrics, read_metrics
-from ulda_jax.training.assembly import build_sampler
+from ulda_jax.store import load_network, read_metrics, read_record
+from ulda_jax.training import build_sampler
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -49,12 +45,8 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_config(values)
 
 
-def _pool(config: Config) -> ImageSet:
-    return open_dataset(config.data, config.data_dir).load("train", config.preprocessing, Bars())
-
-
 def _five_images(config: Config) -> np.ndarray:
-    pixels = _pool(config).pixels
+    pixels = load_split(config, "train").images
     return pixels[np.asarray(episodes.pretext(len(pixels), 5)(jax.random.key(config.seed)))[:, 0]]
 
 
@@ -66,15 +58,15 @@ def _operators(values: flags.FlagValues, config: Config) -> Figure:
 
 
 def _episode(values: flags.FlagValues, config: Config) -> Figure:
-    pool = _pool(config)
+    pool = open_dataset(config.data, config.data_dir).load("train", config.preprocessing, Bars())
     sampler = build_sampler(config, pool)
     indices_key, views_key, step_key = jax.random.split(jax.random.key(config.seed), 3)
     images = pool.pixels[np.asarray(sampler.draw(sampler.init(indices_key), indices_key))]
     return galleries.episode(jax.jit(parts.views(config))(views_key, images, step_key))
 
 
-def _metrics(values: flags.FlagValues) -> dict[str, list[Metrics]]:
-    runs = {run: read_metrics(Path(run).expanduser()) for run in values.runs}
+def _metrics(values: flags.FlagValues) -> dict[str, list[dict[str, float]]]:
+    runs = {run: read_metrics(as_path(run)) for run in values.runs}
     if empty := [run for run, rows in runs.items() if not rows]:
         raise UldaError(f"{empty[0]} has no metrics: it is not a run folder, or took no step.")
     if not runs:
@@ -90,12 +82,12 @@ def _epochs(values: flags.FlagValues, config: Config) -> Figure:
     curves = {}
     for run, rows in _metrics(values).items():
         curves[run] = epochs.of_run(
-            rows, read_record(Path(run).expanduser()).config.steps_per_epoch
+            rows, read_record(as_path(run)).config.steps_per_epoch
         )
         if not len(curves[run]):
             raise UldaError(f"{run} has not finished an epoch.")
     if values.reference:
-        table = epochs.of_table(path := Path(values.reference).expanduser())
+        table = epochs.of_table(path := as_path(values.reference))
         # The whole of a far longer curve would squeeze the runs into a corner.
         curves[path.name] = table[table[:, 0] <= 3 * max(map(len, curves.values()))]
     return plots.against_epochs(curves)
@@ -104,7 +96,7 @@ def _epochs(values: flags.FlagValues, config: Config) -> Figure:
 def _progress(values: flags.FlagValues, config: Config) -> Figure:
     groups: dict[str, dict[str, np.ndarray]] = {}
     for run, rows in _metrics(values).items():
-        stored = read_record(Path(run).expanduser()).config
+        stored = read_record(as_path(run)).config
         points = [(row["step"], row["val_accuracy"]) for row in rows if "val_accuracy" in row]
         if not points:
             raise UldaError(f"{run} has no accuracy on validation classes to draw.")
@@ -115,7 +107,7 @@ def _progress(values: flags.FlagValues, config: Config) -> Figure:
 def _shift(values: flags.FlagValues, config: Config) -> Figure:
     if len(values.runs) != 1:
         raise UldaError("Give the augmentation study's folder as --runs.")
-    path = Path(values.runs[0], ROWS).expanduser()
+    path = as_path(values.runs[0]) / ROWS
     rows = json.loads(path.read_bytes()).get("rows", [])
     shifts = {row["variant"]: row["notes"] for row in rows if row.get("notes")}
     if not shifts:

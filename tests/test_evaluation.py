@@ -60,7 +60,7 @@ def test_transport_loses_its_lead_where_queries_are_unbalanced():
         features = NOISE + 3 * np.eye(10)[LABELS]
         return few_shot(features, LABELS, shots=5, episodes=60, head=head, dirichlet=dirichlet)
 
-    transport = heads.pt_map(power=1, steps=3)
+    transport = heads.pt_map(power=1.0, steps=3)
     unbalanced = score(transport, 2.0)
     assert score(transport, 0).accuracy > unbalanced.accuracy + 10
     assert (unbalanced.transductive, unbalanced.dirichlet) == (True, 2.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,9 +10,8 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
 from experiments.studies.study import Row, Study, report, result_row, summarise, write_table
-from ulda_jax._base.errors import UldaError
+from ulda_jax import UldaError
 from ulda_jax.analysis import plots
-from ulda_jax.evaluation import Protocol, score_episodes
 from ulda_jax.labelling import decision, methods
 from ulda_jax.labelling.fitting import DEFAULT_HEAD
 from ulda_jax.labelling.pool import Pool, Round, class_probabilities
@@ -42,18 +42,26 @@ def _over_seeds(
 
 
 def heads(study: Study) -> None:
-    """Every head on the same episodes."""
-    config, features = study.config(), cache(study.features)
-    tasks = (config.eval_ways, config.eval_shots, config.eval_queries, config.eval_episodes)
+    """Every head on the same episodes, and then on episodes with unbalanced queries."""
+    config, evaluator = study.config(), study.evaluator()
+    tasks: dict[str, Any] = {"ways": config.eval_ways, "shots": config.eval_shots}
+    tasks |= {"queries": config.eval_queries, "episodes": config.eval_episodes}
 
-    def measure(name: str, features: np.ndarray, labels: np.ndarray, seed: int) -> list[Row]:
-        results = score_episodes(features, labels, parts.head(name), Protocol(*tasks, seed))
-        return [result_row(name, seed, (result._asdict() for result in results))]
+    def measure(name: str, seed: int) -> Row:
+        print(f"{name}, seed {seed}", flush=True)
+        scored = (evaluator.few_shot(name, **tasks, seed=seed, dirichlet=x) for x in (0, 2))
+        # The row says what is transductive, so that all heads share the columns.
+        results = [result._asdict() | {"transductive": False} for x in scored for result in x]
+        kind = " (transductive)" * (name in parts.TRANSDUCTIVE_HEADS)
+        return result_row(name + kind, seed, results)
 
-    names = study.chosen(parts.HEADS)
-    report(
-        study, [row for n in names for row in _over_seeds(study, n, partial(measure, n), features)]
-    )
+    settings = (config, evaluator.model.digest)
+    rows = [
+        study.remembered(f"{name}_seed{seed}_scores", settings, partial(measure, name, seed))
+        for name in study.chosen([*parts.HEADS, *parts.TRANSDUCTIVE_HEADS])
+        for seed in study.seeds
+    ]
+    report(study, rows)
 
 
 def _draw_pool(labels: np.ndarray, seed: int, long_tailed: bool = False) -> np.ndarray:

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
-from experiments.studies.study import Row, Study, report, result_row
-from experiments.support.display import Bars
-from ulda_jax import augment, heads
-from ulda_jax._base.errors import UldaError
-from ulda_jax.backbones.statistics import with_mean_statistics
-from ulda_jax.data.datasets import open_dataset
-from ulda_jax.evaluation import Protocol, score_episodes
+from experiments.studies.study import Row, Study, load_split, report, result_row
+from ulda_jax import Config, Learner, Model, augment, evaluation, heads, objectives
 from ulda_jax.recipes import parts
-from ulda_jax.recipes.config import Config
-from ulda_jax.store.model import Model
 
 _WAYS, _ROUNDS = 128, 8
 _TILE = 8
@@ -71,9 +67,11 @@ def _views(config: Config, pixels: np.ndarray, seed: int) -> list[np.ndarray]:
 
 def _suited_to(model: Model, pixels: np.ndarray, change: Change) -> Embed:
     """Embeds changed images, with batch norm's statistics of the changed `pixels`."""
-    measure = jax.jit(with_mean_statistics, static_argnums=0)
-    variables = measure(model.backbone, model.variables, change(pixels))
-    how = replace(model.preprocessing, size=change(pixels[:1]).shape[1])
+    changed = change(pixels)
+    learner = Learner(model.backbone, objectives.episodic(heads.cosine()), optax.identity())
+    state = learner.init(jax.random.key(0), changed.shape[1:], model.variables)
+    variables = learner.with_statistics_of(state, changed).variables
+    how = replace(model.preprocessing, size=changed.shape[1])
     suited = replace(model, variables=jax.device_get(variables), preprocessing=how)
     return lambda images: suited.embed(change(images))
 
@@ -81,14 +79,14 @@ def _suited_to(model: Model, pixels: np.ndarray, change: Change) -> Embed:
 def pretext(study: Study) -> None:
     """How well --model matches the recipe's views, and classes, once colour or shape is gone."""
     config, model = study.config(), study.load_model()
-    dataset = open_dataset(config.data, config.data_dir)
-    if config.eval_split not in dataset.splits:
-        raise UldaError(f"This study needs labelled classes to score, and {config.data} has none.")
-    pool, scored = (
-        dataset.load(x, model.preprocessing, Bars()) for x in ("train", config.eval_split)
+    pool, scored = (load_split(config, split, model) for split in ("train", config.eval_split))
+    tasks = list(product(config.eval_ways, config.eval_shots))
+    few_shot = partial(
+        evaluation.few_shot,
+        head=heads.cosine(),
+        queries=config.eval_queries,
+        episodes=config.eval_episodes,
     )
-    tasks = (config.eval_ways, config.eval_shots, config.eval_queries, config.eval_episodes)
-    Protocol(*tasks).check(scored.labels, scored.classes)
     changes: dict[str, Change] = {
         "unchanged": lambda pixels: pixels,
         "grey": without_colour,
@@ -96,8 +94,8 @@ def pretext(study: Study) -> None:
     }
 
     def measure(name: str, seed: int) -> Row:
-        rows = np.random.default_rng(seed).permutation(len(pool.pixels))[: _WAYS * _ROUNDS]
-        whole = pool.pixels[rows]
+        rows = np.random.default_rng(seed).permutation(len(pool.images))[: _WAYS * _ROUNDS]
+        whole = pool.images[rows]
         support, query = _views(config, whole, seed)
         on_views: Embed = histograms
         on_whole: Embed = histograms
@@ -105,8 +103,8 @@ def pretext(study: Study) -> None:
             on_views = on_whole = _suited_to(model, support, changes["unchanged"])
         elif name in changes:
             on_views, on_whole = (_suited_to(model, x, changes[name]) for x in (support, whole))
-        features = on_whole(scored.pixels[:])
-        results = score_episodes(features, scored.labels, heads.cosine(), Protocol(*tasks, seed))
+        features = on_whole(scored.images)
+        results = [few_shot(features, scored.labels, *task, seed=seed) for task in tasks]
         row = result_row(name, seed, (result._asdict() for result in results))
         title = "Views matched (%)"
         row["measures"][title], row["intervals"][title] = matched(*map(on_views, (support, query)))

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +14,10 @@ from scipy import stats
 from experiments.support import options
 from experiments.support.display import Bars, table
 from experiments.support.flagfiles import RECIPES
-from ulda_jax import Config, Model, UldaError
-from ulda_jax.analysis import plots
-from ulda_jax.data.datasets import open_dataset
+from ulda_jax import Config, Model, UldaError, data
+from ulda_jax.analysis import Evaluator, plots
 from ulda_jax.files import write_json, write_text
-from ulda_jax.store.loading import load_network, warn_if_labels_leak
+from ulda_jax.store import load_network, warn_if_labels_leak
 
 ROWS = "results.json"
 Row = dict[str, Any]
@@ -53,11 +53,16 @@ class Study(NamedTuple):
 
     def features(self) -> tuple[np.ndarray, np.ndarray]:
         """The model's features of the evaluation split, or of a whole folder, and their classes."""
-        config, model = self.config(), self.load_model()
-        dataset = open_dataset(config.data, config.data_dir)
-        split = config.eval_split if len(dataset.splits) > 1 else "train"
-        images = dataset.load(split, model.preprocessing, Bars())
-        return model.embed(images.pixels, Bars()), images.labels
+        evaluator = self.evaluator()
+        return evaluator.features, evaluator.labels
+
+    def evaluator(self) -> Evaluator:
+        config = self.config()
+        scored = partial(
+            Evaluator, self.load_model(), config.data, data_dir=config.data_dir, progress=Bars()
+        )
+        whole = scored()
+        return whole if whole.split == "train" else scored(split=config.eval_split)
 
     def remembered(self, name: str, settings: object, compute: Callable[[], Any]) -> Any:
         """Keep a part's result in the workdir, so that a study resumes."""
@@ -69,6 +74,23 @@ class Study(NamedTuple):
         result = compute()
         write_json(path, {"settings": repr(settings), "result": result})
         return result
+
+
+def load_split(config: Config, split: str, model: Model | None = None) -> data.LabelledImages:
+    """Images of the recipe's data, as the model sees them, or else as the recipe does."""
+    how = model.preprocessing if model else config.preprocessing
+    return data.load(
+        config.data,
+        split,
+        how.size,
+        channels=how.channels,
+        invert=how.invert,
+        pixel_range=how.pixel_range,
+        bands=how.bands,
+        pad=how.pad,
+        data_dir=config.data_dir,
+        progress=Bars(),
+    )
 
 
 def summarise(rows: Sequence[Row]) -> dict[str, dict[str, tuple[float, float]]]:

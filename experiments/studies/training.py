@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 
 import jax
 
-from experiments.studies.study import Row, Study, report, result_row
+from experiments.studies.study import Row, Study, load_split, report, result_row
 from experiments.support import options
 from experiments.support.display import Bars
 from experiments.support.training import run_training
-from ulda_jax._base.errors import UldaError
-from ulda_jax.analysis.shift import measure_shift
-from ulda_jax.data.datasets import open_dataset
+from ulda_jax import Config, UldaError
+from ulda_jax.analysis import measure_shift
 from ulda_jax.recipes import parts
-from ulda_jax.recipes.config import Config
-from ulda_jax.store.loading import load_network
+from ulda_jax.store import load_network
 
 SHIFT_TITLES = ("KL", "Fréchet", "MMD")
 
@@ -174,14 +172,9 @@ def _shift(study: Study, folder: str, config: Config) -> dict[str, float]:
     model = study.load_model()
 
     def measure() -> dict[str, float]:
-        pool = open_dataset(config.data, config.data_dir).load(
-            "train", config.preprocessing, Bars()
-        )
-        pair = (parts.pipeline(x, config) for x in (config.support_augment, config.query_augment))
-        return dict(
-            zip(
-                SHIFT_TITLES, measure_shift(model, next(pair), next(pair), pool.pixels), strict=True
-            )
-        )
+        sets = config.support_augment, config.query_augment
+        support, query = (parts.pipeline(names, config) for names in sets)
+        shift = measure_shift(model, support, query, load_split(config, "train").images)
+        return dict(zip(SHIFT_TITLES, shift, strict=True))
 
     return study.remembered(f"{folder}_shift", (config, model.digest), measure)

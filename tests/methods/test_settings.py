@@ -11,7 +11,7 @@ from experiments import train as train_command
 from tests.helpers import as_flags, tiny_settings
 from ulda_jax import Config, UldaError, heads, objectives
 from ulda_jax.recipes import parts, split_names
-from ulda_jax.store.packing import confirmed
+from ulda_jax.store.packing import trusted_part
 
 OWN = "tests.methods.test_settings"
 
@@ -67,7 +67,7 @@ def test_anything_but_literal_settings_that_the_part_takes_is_refused(name, mess
 @pytest.mark.parametrize("inner", ["mine:head", r"mine\x3ahead"])
 def test_a_stored_name_imports_no_code_through_its_settings(inner):
     with pytest.raises(UldaError, match="does not import code"):
-        confirmed("head", f"transformed(head='{inner}')", "", "run")
+        trusted_part("head", f"transformed(head='{inner}')", "", "run")
 
 
 @pytest.mark.slow

@@ -83,7 +83,7 @@ def test_simclr_of_two_views_is_nt_xent_as_optax_has_it():
     params, (loss, _) = evaluated(objectives.simclr(hidden=16, width=8), batch_of(PIXELS, 2))
     z = through(params["projector"], FEATURES[:, :2]).reshape(-1, 8)
     expected = optax.losses.ntxent(z, np.arange(CLASSES).repeat(2), temperature=0.1)
-    assert loss == pytest.approx(expected, rel=1e-3)
+    assert loss == pytest.approx(float(expected), rel=1e-3)
 
 
 def test_simclr_sets_each_positive_against_the_negatives_that_are_not_twins():
@@ -198,7 +198,7 @@ def test_many_way_knows_an_image_that_two_episodes_drew_without_being_told():
     learner = Learner(Scaled(), objectives.many_way(heads.cosine()), optax.sgd(0.1))
     state = learner.init(KEY, (2, 2, 1))
     loss = jax.jit(lambda *given: learner.step(state, given[0], KEY, *given[1:])[1]["loss"])
-    assert loss(batch) == pytest.approx(loss(batch, indices), rel=1e-6)
+    assert loss(batch) == pytest.approx(float(loss(batch, indices)), rel=1e-6)
     assert loss(batch) < loss(batch, np.arange(6).reshape(2, 3, 1)) - 0.05
     with pytest.raises(UldaError, match="which drew the same image"):
         loss(batch._replace(fingerprints=None))

@@ -21,7 +21,7 @@ from ulda_jax.store import folder
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.loading import load_model, warn_if_labels_leak
 from ulda_jax.store.model import Model
-from ulda_jax.store.packing import confirmed
+from ulda_jax.store.packing import trusted_part
 from ulda_jax.training.scoring import check_protocol, seen_classes
 
 
@@ -56,23 +56,22 @@ class Evaluator:
         if protocol and not data:
             raise UldaError("The protocol bscd scores another domain. Give its folder as data.")
         if isinstance(model, str | os.PathLike):
-            self._source = os.fspath(model)
-            self.model = load_model(model, backbone=backbone, image_size=image_size)
+            model = load_model(model, backbone=backbone, image_size=image_size)
         elif backbone or image_size:
             raise UldaError("This model is loaded. Give backbone and image_size to load_model.")
-        else:
-            self._source, self.model = "", model
+        self.model = model
         self._networks = [part for part in self.model.parts if isinstance(part, Model)]
         if len(self._networks) < len(self.model.parts):
             raise UldaError("This needs a network. Score stored features with evaluation.few_shot.")
+        self._source = model.source.location if isinstance(model, Model) else ""
         is_run = self._source and (as_path(self._source) / folder.RECORD).exists()
         self._record = folder.read_record(as_path(self._source)) if is_run else None
         self._config = config = self._record.config if self._record else Config()
         own = Protocol(config.eval_ways, config.eval_shots, config.eval_queries)
         self._usual, self._progress = BSCD_FSL if protocol else own, progress
         data = os.fspath(data) or config.data
-        if self._source:
-            warn_if_labels_leak(self._source, data)
+        for source in filter(None, (network.source.location for network in self._networks)):
+            warn_if_labels_leak(source, data)
         self._dataset = open_scored(data, os.fspath(data_dir) or config.data_dir)
         # No class of another domain was trained on, and the benchmark takes CropDisease's train/.
         preferred = ("train", "test", "val") if protocol else ("test", "val", "train")
@@ -123,7 +122,7 @@ class Evaluator:
         """
         config, usual, on_images = self._config, self._usual, False
         if isinstance(head, str):
-            head = confirmed("head", config.eval_head or config.head, head, self._source)
+            head = trusted_part("head", config.eval_head or config.head, head, self._source)
             parts.check_scoring_head(head)
         tasks = ways or usual.ways, shots or usual.shots, queries or usual.queries
         asked = Protocol(*tasks, usual.episodes if episodes is None else episodes, seed, dirichlet)

@@ -21,7 +21,7 @@ def _refined_means(
     """Class means that move towards those of the support and the softly assigned queries."""
     points = jnp.concatenate([support, query])
 
-    def step(_: int, means: Array) -> Array:
+    def step(_: Tree, means: Array) -> Array:
         shares = jnp.concatenate([targets, assign(squared_distances(query, means))])
         return means + rate * (class_means(points, shares) - means)
 
@@ -112,7 +112,7 @@ def opta(
     """
 
     def classify(support: Support, targets: Targets, query: Query) -> Logits:
-        def transport(_: int, means: Array) -> Array:
+        def transport(_: Tree, means: Array) -> Array:
             return class_means(query, sinkhorn(squared_distances(query, means), sharpness))
 
         moved = jax.lax.fori_loop(
@@ -164,7 +164,7 @@ def tim(
             variety = -jnp.sum(shares * jnp.log(shares + TINY))
             return support_weight * misfit / targets.sum() + conditional_weight * doubt - variety
 
-        def step(_: int, state: Tree) -> Tree:
+        def step(_: Tree, state: Tree) -> Tree:
             updates, moments = optimizer.update(jax.grad(loss)(state[0]), state[1])
             return state[0] + updates, moments
 

@@ -87,15 +87,13 @@ def build(kind: str, name: str, known: Factories, *arguments: Any, **named: Any)
         if setting in taken:
             # A user's own factory may take any type, whatever its default.
             default = taken[setting].default
-            if not is_own(base_name(name)) and not _suits(value, default):
+            if is_own(base_name(name)) or type(default) not in (bool, int, float, str, tuple):
+                continue
+            if (type(value), type(default)) == (int, float):
+                settings[setting] = float(value)
+            elif type(value) is not type(default):
                 raise UldaError(f"In '{name}', {setting} must be like {default!r}, not {value!r}.")
         elif setting in named or all(x.kind != x.VAR_KEYWORD for x in parameters):
             choices = f"It takes {', '.join(taken)}." if taken else "It takes none."
             raise UldaError(f"The {kind} {base_name(name)} has no setting '{setting}'. {choices}")
     return factory(*arguments, **named, **settings)
-
-
-def _suits(value: Any, default: Any) -> bool:
-    if type(default) not in (bool, int, float, str, tuple):
-        return True
-    return type(value) is type(default) or (type(value), type(default)) == (int, float)
