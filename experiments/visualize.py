@@ -13,7 +13,6 @@ tsne       support and query views in the features of --model (Figure 7)
 
 import dataclasses
 import json
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -28,7 +27,7 @@ from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax import Config, UldaError, episodes
 from ulda_jax.analysis import epochs, galleries, plots
-from ulda_jax.data.datasets import open_dataset
+from ulda_jax.data import open_dataset
 from ulda_jax.files import as_path
 from ulda_jax.recipes import parts
 from ulda_jax.store import load_network, read_metrics, read_record
@@ -81,9 +80,7 @@ def _curves(values: flags.FlagValues, config: Config) -> Figure:
 def _epochs(values: flags.FlagValues, config: Config) -> Figure:
     curves = {}
     for run, rows in _metrics(values).items():
-        curves[run] = epochs.of_run(
-            rows, read_record(as_path(run)).config.steps_per_epoch
-        )
+        curves[run] = epochs.of_run(rows, read_record(as_path(run)).config.steps_per_epoch)
         if not len(curves[run]):
             raise UldaError(f"{run} has not finished an epoch.")
     if values.reference:

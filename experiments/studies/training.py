@@ -8,7 +8,6 @@ import jax
 
 from experiments.studies.study import Row, Study, load_split, report, result_row
 from experiments.support import options
-from experiments.support.display import Bars
 from experiments.support.training import run_training
 from ulda_jax import Config, UldaError
 from ulda_jax.analysis import measure_shift

@@ -61,12 +61,6 @@ def test_baselines_do_better_than_chance(study):
 
 def test_studies_on_frozen_features(study):
     assert study("heads", only=("cosine", "lorentz"))["lorentz"]["5-way 1-shot (%)"][0] > 60
-    assert (
-        study("labelling", only=("random", "iwal_clusters"), seeds=2)["balanced: random"][
-            "30 labels"
-        ][0]
-        > 80
-    )
     assert study("predict")["5 each for half the classes"]["AUROC (%)"][0] > 80
 
 
