@@ -41,7 +41,7 @@ def test_version_1_run_is_finished_and_takes_more_epochs(tmp_path):
     assert np.mean(before[:3]) > np.mean(before[-10:]) + 0.6
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_that_was_stopped_halfway_ends_as_it_would_have(tmp_path, version):
     """Version 1 did not mask twins, which this run draws at every step."""
     workdir = shutil.copytree(SAMPLES / f"run_v{version}_halfway", tmp_path / "run")

@@ -335,6 +335,14 @@ def test_an_old_copy_is_merged_on_a_read_only_disk_too(start, table, photos, mon
     assert [entry.label for entry in read_labels(table, find_images(photos))] == ["eel", "dog"]
 
 
+def test_a_table_is_read_by_the_column_that_its_history_follows(start, table):
+    table.write_text(f"path,Tier,species\n{A},cat,felis\n")
+    give(start(label_column="Tier"), {B: "dog"})
+    assert [e.cells["label"] for e in start().snapshot.labels.values()] == ["cat", "dog"]
+    with pytest.raises(UldaError, match="follows its column Tier"):
+        start(label_column="species")
+
+
 def test_reading_writes_nothing_and_the_history_only_grows(start, table, photos):
     before = write_labels(table, [(A, "cat"), (B, "dog")]).read_bytes()
     read_labels(table, find_images(photos))

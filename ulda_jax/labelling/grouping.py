@@ -9,13 +9,12 @@ from ulda_jax.images.folders import Folder
 from ulda_jax.labelling.predictions import PredictionList
 from ulda_jax.labels.columns import YES_OR_NO
 from ulda_jax.labels.corrections import is_reserved
-from ulda_jax.labels.headings import label_fit, plain
+from ulda_jax.labels.headings import CARRIED, label_fit, plain
 from ulda_jax.labels.metadata import read_metadata
 from ulda_jax.labels.sources import Columns
 from ulda_jax.labels.statements import ImageNames
 
 FOLDER = "folder"
-CARRIED = "your_"
 NO_GROUP = "(none)"
 
 

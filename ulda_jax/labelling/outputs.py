@@ -52,10 +52,12 @@ def _has_receipt(table: Path) -> bool:
 
 
 def _untouched(table: Table) -> bool:
-    rows, tags = [row for _, row in table.rows()], list(table.columns.tags)
+    rows = [row for _, row in table.rows()]
+    header = table.header[:-1] if table.header[-1] == corrections.CHECK else table.header
+    tags = [tag for tag in table.columns.tags if tag in header]
     if table.title.strip() or len(rows) < sum(any(map(str.strip, cells)) for cells in table.body):
         return False
-    if table.header == (corrections.tag_header(tags) if tags else list(corrections.CLASS_HEADER)):
+    if header == (corrections.tag_header(tags) if tags else list(corrections.CLASS_HEADER)):
         return all(map(_as_predicted, corrections.judge(table)))
     filled = (row.label or row.tags or row.skipped or any(row.cells.values()) for row in rows)
     return table.header[0] == "path" and not any(filled)
@@ -67,7 +69,8 @@ def _as_predicted(verdict: corrections.Verdict) -> bool:
     note = row.cells["note"]
     ours = note.startswith(NOTES) and note.endswith(row.cells.get("runnerup", ""))
     cleared = (len(row.tags) or bool(row.label)) != len(verdict.written)
-    return not verdict.edited and not cleared and (ours or not note)
+    marked = row.cells.get(corrections.CHECK, "") not in ("", "yes")
+    return not (verdict.edited or cleared or marked) and (ours or not note)
 
 
 def check_page_replaceable(page: Path) -> None:

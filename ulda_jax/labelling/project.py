@@ -97,6 +97,7 @@ class Project:
             fixed=self.exported is not None,
         )
         self._suggested: set[str] = set()
+        self._iwal_states: dict[str, Any] = {}
         self._fitting = threading.RLock()
         self._fit: tuple[int, object, Classifier] | None = None
 
@@ -128,7 +129,9 @@ class Project:
 
         self.labels.refresh()
         excluded = self._names(exclude)
-        names = suggestions.choose(self, count, like=like, method=method, exclude=excluded)
+        names = suggestions.choose(
+            self, count, like=like, method=method, exclude=excluded, states=self._iwal_states
+        )
         self._suggested.update(names)
         return as_paths(self.folder, names)
 

@@ -5,6 +5,7 @@ from typing import Any
 from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images.folders import Images
+from ulda_jax.labelling.audit import audited
 from ulda_jax.labelling.classifier import Classifier
 from ulda_jax.labelling.head_fits import AUTO
 from ulda_jax.labelling.project import Project
@@ -42,4 +43,4 @@ def fit_classifier(
         images, labels, model=model, head=head, refine=refine, progress=progress, **options
     )
     project.labels.check_exists()
-    return project.classifier()
+    return audited(project)

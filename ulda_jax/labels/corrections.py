@@ -22,6 +22,7 @@ from ulda_jax.labels.tables import Row, Table
 CLASS_HEADER = ("path", "label", "confidence", "note", "origin", "runner_up")
 MODEL, USER = "model", "you"
 UNKNOWN = "unknown"
+CHECK = "check"  # heads the marks of the rows to check for a target
 _AUTHORS = (MODEL, USER, ACCEPTED)
 _TAG_ORIGIN = re.compile(rf"({'|'.join(_AUTHORS)}): (.+?)=(yes|no)(?:; |$)")
 _CONFIRMING_COLUMNS = ("note", "confirmed", "checked")
@@ -52,7 +53,7 @@ def tag_header(tags: Sequence[str]) -> list[str]:
 
 def is_reserved(heading: str, classes: Sequence[str]) -> bool:
     """Whether a user's column of this heading, carried into predictions, would be misread there."""
-    ours = {*CLASS_HEADER, *_CONFIRMING_COLUMNS, *tag_header(classes), AUDIT, SKIPPED}
+    ours = {*CLASS_HEADER, *_CONFIRMING_COLUMNS, *tag_header(classes), AUDIT, SKIPPED, CHECK}
     return plain(heading) in map(plain, ours)
 
 
@@ -77,6 +78,8 @@ def holds_predictions(table: Table) -> bool:
 
 def judge(table: Table) -> list[Verdict]:
     """For each row. Raises if so much was renamed that corrections cannot be told from it."""
+    if CHECK in table.columns.tags and CHECK + PROBABILITY not in table.columns.others:
+        table.columns.others[CHECK] = table.columns.tags.pop(CHECK)
     headings = {heading: plain(heading) for heading in table.columns.others}
     rows = [
         row._replace(cells={headings[heading]: text for heading, text in row.cells.items()})

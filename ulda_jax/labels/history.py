@@ -139,9 +139,16 @@ def parse_events(content: bytes, path: Path) -> Iterator[Event]:
             yield event._replace(accepted=tuple(event.accepted))
 
 
-def format_events(events: Iterable[Event], after: bytes) -> str:
+def label_column_of(content: bytes, path: Path) -> str:
+    """The heading that the user chose for the labels when the history began, if they did."""
+    header, _, events = content.partition(b"\n")
+    return parse_versioned(header, path, FORMAT_VERSION).get("label_column", "") if events else ""
+
+
+def format_events(events: Iterable[Event], after: bytes, label_column: str = "") -> str:
     """The text to append to a history that holds `after`."""
-    records: list[dict[str, Any]] = [] if after else [{"format_version": FORMAT_VERSION}]
+    header = {"format_version": FORMAT_VERSION, "label_column": label_column}
+    records: list[dict[str, Any]] = [] if after else [{k: v for k, v in header.items() if v}]
     for event in events:
         records.append({k: v for k, v in event._asdict().items() if v not in (None, False, ())})
     start = "\n" if after and not after.endswith(b"\n") else ""

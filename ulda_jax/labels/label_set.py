@@ -203,7 +203,7 @@ class LabelSet:
         return not holds_predictions(self._read(path))
 
     def _read(self, path: Path) -> Table:
-        return Table.read(local_copy(path), self.names.index, label_column=self._label_column)
+        return sources.read_label_table(path, self.names, self._label_column)
 
     @contextmanager
     def _editing(self) -> Iterator[History]:
@@ -237,7 +237,7 @@ class LabelSet:
         if not self._file:
             return
         if unsaved := self._history.events[self._stored :]:
-            self._file.append(unsaved)
+            self._file.append(unsaved, self._label_column)
         self._stored, self._imports = len(self._history.events), []
         if self._readable and self._table.changed:
             try:

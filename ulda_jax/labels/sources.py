@@ -10,7 +10,7 @@ from ulda_jax._base.files import PathLike, as_path
 from ulda_jax.images.archives import is_archive
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.labels import corrections
-from ulda_jax.labels.headings import EVENT, PROBABILITY
+from ulda_jax.labels.headings import EVENT, PROBABILITY, plain
 from ulda_jax.labels.history import (
     KEY,
     TAG,
@@ -18,6 +18,7 @@ from ulda_jax.labels.history import (
     History,
     Key,
     history_path,
+    label_column_of,
     parse_events,
 )
 from ulda_jax.labels.merging import Merged, merge_table
@@ -93,8 +94,19 @@ def _read_path(path: Path, names: ImageNames, label_column: str, audit: bool) ->
         return Source(path.name, list(from_folders(local, names)), [], {})
     events = parse_events(record.read_bytes(), record) if record.exists() else ()
     history = History(events, lambda name: names.exact(name, local))
-    table = Table.read(local, names.index, label_column=label_column)
-    return _read_table(table, names, history, audit)
+    return _read_table(read_label_table(path, names, label_column), names, history, audit)
+
+
+def read_label_table(path: Path, names: ImageNames, label_column: str) -> Table:
+    """By the column that its history follows, or another's cells would be taken for edits."""
+    record = history_path(path)
+    kept = label_column_of(record.read_bytes(), record) if record.exists() else ""
+    table = Table.read(local_copy(path), names.index, label_column=label_column or kept)
+    if kept and plain(kept) in map(plain, table.columns.others):
+        raise UldaError(
+            f"The history of {path} follows its column {kept}. For {label_column}, copy the table."
+        )
+    return table
 
 
 def _read_table(table: Table, names: ImageNames, history: History, audit: bool) -> Source:
@@ -105,7 +117,8 @@ def _read_table(table: Table, names: ImageNames, history: History, audit: bool) 
                 f"{source} holds predictions, whose corrections are no random sample. Draw an "
                 "audit with `suggest --audit=50`."
             )
-        return Source(source.name, list(from_predictions(table, names)), tags, {})
+        statements = list(from_predictions(table, names))
+        return Source(source.name, statements, list(table.columns.tags), {})
     rows = list(keyed_rows(table, names, history))
     statements = from_rows(rows, source)
     if history.events:

@@ -43,8 +43,8 @@ class TableFile:
         with locked(cache_dir("tables") / f"{name}.lock"):
             yield
 
-    def append(self, events: Sequence[Event]) -> None:
-        text = format_events(events, self.history)
+    def append(self, events: Sequence[Event], label_column: str) -> None:
+        text = format_events(events, self.history, label_column)
         try:
             append_text(self.history_path, text)
         except (UldaError, OSError) as error:
