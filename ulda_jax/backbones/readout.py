@@ -26,9 +26,14 @@ _STATISTICS: dict[str, Callable[..., Array]] = {
 }
 
 
+def late_block(depth: int) -> int:
+    """Three quarters of the way, where patches know what they show, but are still of one place."""
+    return max(3 * depth // 4, 1)
+
+
 def patch_readout(depth: int) -> Readout:
     """The readout that did best over our sets, for a transformer of `depth` blocks."""
-    block = max(3 * depth // 4, 1)
+    block = late_block(depth)
     return (("deviation", block, 1.0), ("maximum", block, 1.0))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.backbones.readout import Readout, check_readout, joined, summarise
+from ulda_jax.backbones.readout import Readout, check_readout, joined, late_block, summarise
 from ulda_jax.backbones.resnet import IMAGENET_MEAN, IMAGENET_STD
 from ulda_jax.backbones.transformer import TOKEN_INIT, Transformer
 
@@ -52,12 +52,25 @@ class VisionTransformer(Transformer):
     readout: Readout = ()
 
     @nn.compact
-    def __call__(self, images: Array, train: bool = False) -> Array:
+    def __call__(self, images: Array, train: bool = False, shown: Array | None = None) -> Array:
+        """Find the features of a batch.
+
+        Args:
+            images: `[N,H,W,3]` in ±1.
+            train: Makes no difference.
+            shown: For heat maps, a number for each patch. Before the readout, 0 makes it the
+                image's average patch, and 1 leaves it.
+
+        Returns:
+            `features[N,D]`.
+        """
         check_readout(self.readout, self.depth)
         x = self._tokens((images / 2 + 0.5 - jnp.array(self.mean)) / jnp.array(self.std))
         read, patches = {block for _, block, _ in self.readout}, {}
         for block in range(1, self.depth + 1):
             only_class_token = block == self.depth and block not in read and not self.pooled
+            if shown is not None and block == min(read, default=late_block(self.depth)):
+                x = self._faded(x, shown)
             x = self._block(block - 1, x, 1 if only_class_token else None)
             if block in read:
                 patches[block] = x[:, self.first_patch :]
@@ -92,6 +105,12 @@ class VisionTransformer(Transformer):
         if self.registers:
             learned_tokens.append(self._learned("register_tokens", self.registers, count))
         return jnp.concatenate([*learned_tokens, x], axis=1).astype(self.dtype)
+
+    @nn.nowrap
+    def _faded(self, x: Array, shown: Array) -> Array:
+        others, patches = jnp.split(x, [self.first_patch], axis=1)
+        average = patches.mean(axis=1, keepdims=True)
+        return jnp.concatenate([others, average + shown[:, None] * (patches - average)], axis=1)
 
     @nn.nowrap
     def _learned(self, name: str, tokens: int, images: int) -> Array:

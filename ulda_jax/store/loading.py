@@ -17,7 +17,7 @@ from ulda_jax.backbones.readout import patch_readout
 from ulda_jax.backbones.vit import VisionTransformer
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.preprocessing import AUTO, PixelRange, Preprocessing
-from ulda_jax.store import bundle, folder, mirror, packing, stored_features
+from ulda_jax.store import bundle, folder, packing, stored_features
 from ulda_jax.store.chosen import chosen_variables
 from ulda_jax.store.combined import AnyModel, together
 from ulda_jax.store.model import Model, Source, is_users
@@ -226,8 +226,7 @@ def _read_published(name: str, path: Path) -> tuple[configs.Architecture, Tree]:
 
 def _read_run(workdir: Path) -> tuple[configs.Architecture, Tree, Preprocessing]:
     record = folder.read_record(workdir)
-    with mirror.local_copy(workdir) as local:
-        variables = chosen_variables(local / folder.CHECKPOINTS)
+    variables = chosen_variables(workdir / folder.CHECKPOINTS)
     if variables is None:
         raise UldaError(f"{workdir} has no checkpoint yet.")
     architecture = configs.Architecture(record.backbone, record.backbone_settings)
