@@ -10,7 +10,8 @@ from ulda_jax._base.types import Head, Tree
 from ulda_jax.geometry.vectors import matmul, unit
 from ulda_jax.labelling.calibration import ENOUGH_TO_CALIBRATE, class_scales
 from ulda_jax.labelling.head_fits import HeadFit
-from ulda_jax.labelling.unknown import least_cosines
+from ulda_jax.propagation.graph import Graph
+from ulda_jax.propagation.unknown import fit_detectors
 
 
 class Rule(NamedTuple):
@@ -18,9 +19,9 @@ class Rule(NamedTuple):
 
     fitted: Tree
     scale: Tree  # the inverse of a temperature: one, or one for each class that may come first
-    directions: Tree  # each class's mean direction
+    directions: Tree  # each class's detector: see `propagation.fit_detectors`
     threshold: Tree  # an image whose likeness is lower is unknown
-    offsets: Tree = 0.0  # added to each class's cosine, so that one threshold serves them all
+    offsets: Tree = 0.0  # added to each detector's output, so that one threshold serves them all
 
     def scaled(self, logits: Any) -> Any:
         """Calibrated logits, in NumPy or JAX."""
@@ -63,14 +64,11 @@ class Scores(NamedTuple):
 
 
 def calibrate(
-    fit: HeadFit, features: np.ndarray, labels: np.ndarray
+    fit: HeadFit, features: np.ndarray, labels: np.ndarray, graph: Graph | None = None
 ) -> tuple[Rule, CrossValidation]:
     truth = labels[fit.rows]
-    least = least_cosines(features, labels).astype(np.float32)
-    threshold = np.median(least)
-    directions = unit(np.eye(labels.max() + 1, dtype=np.float32)[labels].T @ unit(features))
     scales = class_scales(fit.logits, truth, fit.own_logits)
-    rule = Rule(fit.fitted, scales, directions, threshold, threshold - least)
+    rule = Rule(fit.fitted, scales, *fit_detectors(features, labels, graph))
     return rule, cross_validation(len(labels), fit.logits.argmax(axis=1) == truth)
 
 

@@ -118,7 +118,7 @@ def fit_classes(
     fit = head_fits.fit_head(head, features, indices, graph)
     if graph and pool is not None:
         fit = refining.refined(head, fit, features, indices, graph, pool)
-    rule, check = decision.calibrate(fit, features, indices)
+    rule, check = decision.calibrate(fit, features, indices, graph)
     found = doubts.of_classes(fit, features, indices, classes)
     return Classifier(
         None,
