@@ -55,4 +55,5 @@ def test_commands_import_public_names_alone(script):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("ulda_jax"):
             assert node.module.count(".") <= 1
             assert "._" not in node.module
-            assert {x.name for x in node.names} <= set(importlib.import_module(node.module).__all__)
+            names = {x.name for x in node.names} - {"__version__"}
+            assert names <= set(importlib.import_module(node.module).__all__)

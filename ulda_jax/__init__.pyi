@@ -23,6 +23,7 @@ from .backbones.base import Backbone as Backbone
 from .labelling.adapter import adapt as adapt
 from .labelling.classifier import Classifier as Classifier
 from .labelling.comparison import compare as compare
+from .labelling.heat_maps import heat_map as heat_map
 from .labelling.predictions import Prediction as Prediction
 from .labelling.predictions import Predictions as Predictions
 from .labelling.project import Project as Project

@@ -8,12 +8,11 @@ from typing import Any
 from absl import flags
 
 from experiments.support import flagfiles
-from ulda_jax import UldaError
+from ulda_jax import UldaError, load_model
 from ulda_jax.files import as_path, check_writable
-from ulda_jax.images.preprocessing import FLAG_HELP
+from ulda_jax.images import FLAG_HELP
 from ulda_jax.recipes import Config, split_names
-from ulda_jax.store.combined import AnyModel
-from ulda_jax.store.loading import DEFAULT_MODELS, load_model
+from ulda_jax.store import DEFAULT_MODELS, AnyModel
 
 
 class _Items(flags.ArgumentParser):

@@ -10,6 +10,7 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.decoding import Entry
 from ulda_jax.labels import sources
+from ulda_jax.labels.assembly import assemble, show
 from ulda_jax.labels.corrections import holds_predictions
 from ulda_jax.labels.history import (
     AUDIT,
@@ -23,10 +24,9 @@ from ulda_jax.labels.history import (
     answered,
     parse_events,
 )
-from ulda_jax.labels.label_table import LabelTable
-from ulda_jax.labels.merging import Merged, merge_source, merge_table
+from ulda_jax.labels.merging import Merged
 from ulda_jax.labels.sources import Columns, Labels
-from ulda_jax.labels.statements import ImageNames, from_rows, keyed_rows
+from ulda_jax.labels.statements import ImageNames
 from ulda_jax.labels.table_file import TableFile, UnsavedError
 from ulda_jax.labels.tables import Table
 
@@ -143,7 +143,7 @@ class LabelSet:
         def renamed(column: str) -> str:
             return TAG + new if column == TAG + old else column
 
-        with self._editing() as history:
+        with self._editing(unwanted=old.__eq__) as history:
             if old in self._table.tags:
                 if new in self._table.tags:
                     raise UldaError(f"There is already a tag named '{new}'.")
@@ -159,17 +159,14 @@ class LabelSet:
                     accepted = tuple(map(renamed, event.accepted))
                     plain = event._replace(source=None, edits=None, saved=None)
                     history.repeat(plain._replace(cells=cells, accepted=accepted))
-            self._unwanted = {old}
         return self.snapshot
 
     def set_tags(self, tags: Sequence[str]) -> Snapshot:
         """Add the tags that are new, and drop the others if no image answers them."""
-        with self._editing():
-            if tags and self._table.is_empty and not self._table.tags:
-                self._table = LabelTable.new(tags)
+        with self._editing(unwanted=lambda tag: tag not in tags):
             for tag in tags:
                 self._table.add_tag(tag)
-            self._tags, self._unwanted = list(tags), set(self._table.tags) - set(tags)
+            self._tags = list(tags)
         return self.snapshot
 
     def save(self) -> None:
@@ -206,7 +203,7 @@ class LabelSet:
         return sources.read_label_table(path, self.names, self._label_column)
 
     @contextmanager
-    def _editing(self) -> Iterator[History]:
+    def _editing(self, unwanted: Callable[[str], bool] = lambda tag: False) -> Iterator[History]:
         if self._unkept:
             raise UldaError(
                 f"New labels cannot be saved in {self._unkept}. Give a .csv table before it, into "
@@ -215,15 +212,16 @@ class LabelSet:
         with self._lock, self._file.lock() if self._file else nullcontext():
             if self._file and self._file.reread():
                 self._load()
-            count, self._unwanted = len(self._history.events), set()
+            count = len(self._history.events)
             try:
                 yield self._history
-                self._show(self._history.events[count:])
+                new, tags = self._history.events[count:], self._table.tags
+                show(self._table, self._history, new, list(filter(unwanted, tags)))
                 self._write()
             except BaseException:
                 self._undo_after(count)
                 raise
-            if len(self._history.events) > count or self._table.tags != self.snapshot.tags:
+            if new or self._table.tags != self.snapshot.tags:
                 self._publish()
 
     def _undo_after(self, count: int) -> None:
@@ -249,73 +247,31 @@ class LabelSet:
                     f"{self._file.history_path.name} meanwhile."
                 )
 
-    def _show(self, events: Sequence[Event]) -> None:
-        history, table = self._history, self._table
-        first = answered(events[0].cells) if events else {}
-        if first and LABEL not in first and not table.tags and table.is_empty:
-            table = self._table = LabelTable.new([c.removeprefix(TAG) for c in first])
-        for key in dict.fromkeys(map(history.key_of, events)):
-            table.show(key, history.by_key[key][-1])
-        if unwanted := self._unwanted & set(table.tags):
-            used = {column for _, event in history.standing() for column in event.cells or ()}
-            for tag in sorted(tag for tag in unwanted if TAG + tag not in used):
-                table.remove_tag(tag)
-
     def _load(self, strict: bool = False) -> None:
         """Rebuild all from the files. Unless `strict`, an unreadable table is left alone."""
-        file, names = self._file, self.names
-        beside = file.path if file else Path("labels")
+        file, names, beside = self._file, self.names, self.path or Path("labels")
         stored = list(parse_events(file.history, file.history_path)) if file else []
 
-        def fresh() -> History:
-            return History(stored, lambda path: names.exact(path, beside))
+        def rebuild(saved: Table | None) -> Merged:
+            history = History(stored, lambda path: names.exact(path, beside))
+            found = assemble(history, saved, self._imports, self._tags, names)
+            self._history, self._table, self._columns = history, found.table, found.columns
+            return found.merged
 
         self._stored, self._readable, self.problem = len(stored), True, ""
+        if stored and file and not file.table:
+            warn(f"{self.path} is gone, so its labels are taken from its history, beside it.")
         try:
-            self._assemble(fresh, bool(file and file.table))
+            merged = rebuild(self._read(beside) if file and file.table else None)
         except (UldaError, OSError) as error:
             if strict:
                 raise
-            self._assemble(fresh, False)
-            self._readable = False
+            merged, self._readable = rebuild(None), False
             self.problem = f"{error} It is left alone, and new labels are safe in its history."
         self._publish()
-
-    def _assemble(self, fresh: Callable[[], History], saved: bool) -> None:
-        history, places, table = fresh(), dict[Key, str](), None
-        self._columns: Columns = {}
-        self._unwanted: set[str] = set()
-        if self.path and saved:
-            read = self._read(self.path)
-            if holds_predictions(read):
-                raise UldaError(f"{self.path} holds predictions now, and no longer your labels.")
-            rows = list(keyed_rows(read, self.names, history))
-            statements = from_rows(rows, self.path)
-            self._announce(merge_table(history, statements), len(history.events))
-            table, places = LabelTable(read, rows), {s.key: s.where for s in statements}
-            self._columns = sources.own_columns(read, rows)
-            # An old copy may still have the column of a tag that has been renamed.
-            self._unwanted = {tag for *_, row in rows for tag in row.tags} - set(self._tags)
-        elif self._file and not self._file.table and any(history.standing()):
-            warn(f"{self.path} is gone, so its labels are taken from its history, beside it.")
-        for repeated in (False, True):
-            for source in self._imports:
-                statements = [s for s in source.statements if s.repeated == repeated]
-                merge_source(history, statements, source.name, places)
-        columns = dict.fromkeys(c for _, event in history.standing() for c in answered(event.cells))
-        tags = [*self._tags, *(c.removeprefix(TAG) for c in columns if c != LABEL)]
-        if LABEL in columns and (tags or (table and table.tags)):
-            raise UldaError("The labels so far are classes, so tags cannot be added to them.")
-        self._history, self._table = history, table or LabelTable.new(tags)
-        for tag in tags:
-            self._table.add_tag(tag)
-        self._show(history.events)
-
-    def _announce(self, merged: Merged, version: int) -> None:
-        for kind, text in sources.describe(self.path or Path(), merged).items():
-            self.notices = self.notices | {
-                kind: Notice(f"{kind} {version}", text, getattr(merged, kind))
-            }
+        for kind, text in sources.describe(beside, merged).items():
+            notice = Notice(f"{kind} {len(self._history.events)}", text, getattr(merged, kind))
+            self.notices = self.notices | {kind: notice}
             warn(text)
 
     def _check_images(self) -> None:

@@ -39,8 +39,8 @@ class LabelTable:
     @classmethod
     def new(cls, tags: Sequence[str] = ()) -> "LabelTable":
         """An empty table of classes, or one of `tags`."""
-        columns = Columns(0, None if tags else 1, {}, None, None, {})
-        table = cls(Table(Path(), "", ",", ["path"] if tags else ["path", LABEL], [], columns))
+        columns = Columns(0, 1, {}, None, None, {})
+        table = cls(Table(Path("The table"), "", ",", ["path", LABEL], [], columns))
         for tag in tags:
             table.add_tag(tag)
         return table
@@ -48,10 +48,6 @@ class LabelTable:
     @property
     def tags(self) -> list[str]:
         return list(self._table.columns.tags)
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._table.body and not self._table.columns.others
 
     def show(self, key: Key, event: Event) -> None:
         """Have an image's row say what `event` does. One that holds notes is only emptied."""
@@ -65,7 +61,7 @@ class LabelTable:
 
     def set(self, key: Key, cells: Cells) -> None:
         """Change only the cells that differ, so that the owner's spelling of the others stays."""
-        wanted = {AUDIT: "yes" * key.audit, **cells}
+        wanted = {**cells, AUDIT: cells.get(AUDIT, "yes" * key.audit)}
         if key not in self._rows:
             self._table.body.append(line := [""] * len(self._table.header))
             self._table.set_path(line, key.path)
@@ -80,6 +76,8 @@ class LabelTable:
 
     def add_tag(self, tag: str) -> int:
         """The tag's column, which is added if it is new."""
+        if self._table.header == ["path", LABEL] and not any(x[1] for x in self._table.body):
+            self._drop_column(1)  # no class has been given, so it may as well be a table of tags
         columns = self._table.columns
         if columns.label is not None:
             raise UldaError(f"{self._table.source} is a table of classes, so it takes no tag.")
@@ -91,10 +89,7 @@ class LabelTable:
         return columns.tags[tag]
 
     def remove_tag(self, tag: str) -> None:
-        table, gone = self._table, self._table.columns.tags[tag]
-        for line in (table.header, *table.body):
-            del line[gone]
-        table.columns, self.changed = table.columns.without(gone), True
+        self._drop_column(self._table.columns.tags[tag])
 
     def move_tag(self, tag: str, place_of: str) -> None:
         """Swap two tags' columns. A tag's place decides its number key in the app."""
@@ -132,6 +127,13 @@ class LabelTable:
             at = self._add_column(column)
             table.columns = table.columns._replace(**{column: at})  # type: ignore[arg-type]
         return at
+
+    def _drop_column(self, at: int) -> None:
+        table = self._table
+        for line in (table.header, *table.body):
+            del line[at]
+        label = None if table.columns.label == at else table.columns.label
+        table.columns, self.changed = table.columns._replace(label=label).without(at), True
 
     def _add_column(self, heading: str) -> int:
         self._table.header.append(guard(heading))
