@@ -118,7 +118,7 @@ class Classifier:
         self.check_unknown(unknown)
         scores = self.scores(embedded.rows)
         paths = predictions.as_paths(folder, [entry.name for entry in embedded.entries])
-        own = predictions.recognise(self.given, embedded.entries, embedded.digests)
+        own = predictions.recognise(self.given, embedded, folder)
         if self.tagged:
             rows = predictions.tag_rows(paths, scores.probabilities, self.classes, own)
         else:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import Folder, canonical
 from ulda_jax.images.survey import digests
 from ulda_jax.labelling.decision import Scores
@@ -16,6 +15,7 @@ from ulda_jax.labels.answers import Answers
 from ulda_jax.labels.corrections import CLASS_HEADER, MODEL, UNKNOWN, USER, tag_header
 from ulda_jax.labels.history import ACCEPTED, LABEL, TAG
 from ulda_jax.labels.label_table import yes_or_no
+from ulda_jax.store.embedding import Embedded
 
 SKIPPED_NOTE, UNKNOWN_NOTE, DISAGREEING_NOTE = NOTES = (
     "skipped: ",
@@ -187,12 +187,13 @@ def _tail(name: str) -> str:
     return canonical(Path(name).name) if Path(name).is_absolute() else name
 
 
-def recognise(
-    given: Sequence[Given], entries: Sequence[Entry], known: Sequence[bytes] = ()
-) -> dict[int, Given]:
-    """The answers for those of `entries` that are labelled files or copies, by `known` digests."""
-    by_digest, found = _by_digest(given), {}
-    for row, digest in enumerate((known or digests(entries)) if given else ()):
+def recognise(given: Sequence[Given], embedded: Embedded, folder: Folder) -> dict[int, Given]:
+    """The answers for those rows of `embedded` that are labelled files, or copies of them."""
+    by_digest, entries, known, found = _by_digest(given), embedded.entries, embedded.digests, {}
+    if given and not known:  # stored features are not looked up by content
+        facts = dict(zip((entry.name for entry in folder.entries), folder.facts(), strict=True))
+        known = [facts[entry.name].digest for entry in entries]
+    for row, digest in enumerate(known if given else ()):
         if same := by_digest.get(digest.hex()):
             same = [one for one in same if one.path == _tail(entries[row].name)] or same
             if all(one.answer == same[0].answer for one in same):

@@ -95,7 +95,7 @@ def _dots(project: "Project") -> dict[str, list[list[float]]]:
     features, pool = embedded.rows[:_MOST_DOTS], embedded.rows.mapped()  # in a random order
     places = folder_map(pool, project.features.duplicates()).place(features).tolist()
     scores, names = classifier.scores(features), np.array(classifier.classes, object)
-    own = recognise(classifier.given, embedded.entries[:_MOST_DOTS], embedded.digests[:_MOST_DOTS])
+    own = recognise(classifier.given, embedded, project.folder)
     dots: dict[str, list[list[float]]] = {}
     for row, (place, chances) in enumerate(zip(places, scores.probabilities, strict=True)):
         answer = own[row].answer if row in own else {}
