@@ -1,4 +1,4 @@
-"""Studies of what predict says besides a class: how far to trust it, wrong labels, and tags."""
+"""Studies of what predict says besides a class: wrong labels, and tags."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,54 +9,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
-from ulda_jax.labelling.decider import fit_classes, fit_tags
 
-from experiments.studies import field_sets
-from experiments.studies.frozen import calibration_error
 from experiments.studies.study import Row, Study, report
+from experiments.studies.trust import sets
 from experiments.support.display import Bars
-from ulda_jax import embed, load_model, propagation
-from ulda_jax._base.errors import UldaError
+from ulda_jax import UldaError, propagation
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.labelling.audit import audit_classes, draw_audit
-from ulda_jax.labelling.head_fits import AUTO, COSINE
+from ulda_jax.labelling.fitting import fit_classes, fit_tags
 
-_BUDGET, _AUDITS, _AUDIT_SIZE = 30, 200, 50
-_LABELS, _FLIPPED, _SHOWN = 100, 10, 15
-_SHOTS = (10, 1, 1), (10, 10, 1), (10, 5, 2, 1, 1), (5, 5, 5, 5, 5)
+_ROUNDS, _SLIPS = (30, 70, 100), 0.05
 _TAGS, _TAGGED, _TESTED, _UNANSWERED = 8, (50, 200), 400, 0.3
-
-
-def trust(study: Study) -> None:
-    """Calibration and the audit's interval after 30 labels, on the sets of the study fields."""
-    model, rows = load_model(study.model), []
-    for field, folder in field_sets.folders(study).items():
-        features, paths = embed(model, folder, progress=Bars())
-        truth = np.array([path.rpartition("/")[0] for path in paths])
-        graph = propagation.neighbour_graph(features)
-        for seed in study.seeds:
-            picks = propagation.next_rows(graph, features[:0], truth[:0], _BUDGET, seed=seed)
-            decider = fit_classes(features[picks], truth[picks].tolist(), graph=graph)
-            scores = decider.scores(np.delete(features, picks, axis=0))
-            true, said = np.delete(truth, picks), np.array(decider.classes)[scores.best]
-            measures = {
-                "Accuracy (%)": 100 * float(np.mean(true == said)),
-                "Confidence (%)": 100 * float(scores.confidence.mean()),
-                "Calibration error": calibration_error(scores.confidence, true == said),
-                "Audits that hold the truth (%)": coverage(true, said, seed),
-            }
-            rows.append({"variant": field, "seed": seed, "measures": measures})
-    report(study, rows)
-
-
-def coverage(true: np.ndarray, said: np.ndarray, seed: int) -> float:
-    """The share of simulated audits whose interval holds the accuracy over all the images."""
-    accuracy, held = 100 * np.mean(true == said), 0
-    for number in range(seed * _AUDITS, (seed + 1) * _AUDITS):
-        rows = draw_audit(len(true), _AUDIT_SIZE, seed=number)
-        _, low, high = audit_classes(true[rows].tolist(), said[rows].tolist()).accuracy
-        held += low <= accuracy <= high
-    return 100 * float(held) / _AUDITS
 
 
 def _members(labels: np.ndarray, ways: int, least: int, seed: int) -> list[np.ndarray]:
@@ -70,46 +32,34 @@ def _members(labels: np.ndarray, ways: int, least: int, seed: int) -> list[np.nd
 
 
 def mistakes(study: Study) -> None:
-    """How many of 10 flipped labels in 100 are among the first 15 that predict doubts."""
-    features, labels = study.features()
-
-    def found(ways: int, head: str, seed: int) -> float:
-        members, random = _members(labels, ways, _LABELS // ways, seed), np.random.default_rng(seed)
-        rows = np.concatenate([rows[: _LABELS // ways] for rows in members])
-        given, flipped = (
-            np.arange(_LABELS) * ways // _LABELS,
-            random.permutation(_LABELS)[:_FLIPPED],
-        )
-        given[flipped] = (given[flipped] + random.integers(1, ways, _FLIPPED)) % ways
-        graph = propagation.neighbour_graph(features[np.concatenate(members)])
-        doubts = fit_classes(features[rows], list(map(str, given)), head=head, graph=graph).doubts
-        return float(np.isin(flipped, [doubt.row for doubt in doubts[:_SHOWN]]).sum())
-
-    def row(ways: int, seed: int) -> Row:
-        measures = {f"Found by {head}": found(ways, head, seed) for head in (COSINE, AUTO)}
-        return {"variant": f"{ways} classes", "seed": seed, "measures": measures}
-
-    variants = map(int, study.chosen(("5", "10", "20")))
-    report(study, [row(ways, seed) for ways in variants for seed in study.seeds])
-
-
-def unknown(study: Study) -> None:
-    """What --unknown flags of known classes with many labels and with few, and of other classes."""
-    features, labels = study.features()
-
-    def row(shots: tuple[int, ...], seed: int) -> Row:
-        *known, other = _members(labels, len(shots) + 1, max(shots) + 2, seed)
-        rows = np.concatenate([rows[:count] for rows, count in zip(known, shots, strict=True)])
-        flagged = fit_classes(features[rows], list(map(str, labels[rows]))).scores(features).unknown
-        groups = {
-            "First class (%)": known[0][shots[0] :],
-            "Last class (%)": known[-1][shots[-1] :],
-            "Another class (%)": other,
-        }
-        measures = {title: 100 * float(flagged[rows].mean()) for title, rows in groups.items()}
-        return {"variant": "/".join(map(str, shots)), "seed": seed, "measures": measures}
-
-    report(study, [row(shots, seed) for shots in _SHOTS for seed in study.seeds])
+    """The precision and recall of the list of doubts, with 5% of 200 suggested labels changed."""
+    rows: list[Row] = []
+    for name, (features, truth) in sets(
+        study, ["steel", "solar", "blood", "miniImageNet", "Greek"]
+    ):
+        graph, counts = propagation.neighbour_graph(features), np.zeros(2)
+        for seed in study.seeds:
+            picks: list[int] = []
+            for budget in _ROUNDS:
+                known = features[picks], truth[picks]
+                picks += propagation.next_rows(graph, *known, budget, excluded=picks, seed=seed)
+            classes, right = np.unique(truth[picks], return_inverse=True)
+            random = np.random.default_rng(seed)
+            slips = random.permutation(len(picks)) < _SLIPS * len(picks)
+            given = (right + slips * random.integers(1, len(classes), len(picks))) % len(classes)
+            fit = partial(
+                fit_classes, features[picks], duplicates=graph.duplicates[picks], graph=graph
+            )
+            listed = [doubt.image for doubt in fit(list(classes[given])).doubts]
+            counts += slips[listed].sum(), len(listed)
+            measures = {
+                "Recall (%)": 100 * float(slips[listed].sum() / slips.sum()),
+                "Listed": len(listed),
+                "Listed with none changed": len(fit(list(classes[right])).doubts),
+            }
+            notes = {"Precision (%)": 100 * float(counts[0] / max(counts[1], 1))}  # of all so far
+            rows.append({"variant": name, "seed": seed, "measures": measures, "notes": notes})
+    report(study, rows)
 
 
 def tags(study: Study) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from experiments.studies import field_sets
+from experiments.studies.frozen import calibration_error
 from experiments.studies.study import Row, Study, report
 from experiments.support.display import Bars
 from ulda_jax import Project, UldaWarning, embed, inference, load_model
@@ -27,12 +28,6 @@ class Images(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Images":
         return Images(self.features[rows], self.labels[rows])
-
-
-def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
-    """The expected gap between confidence and accuracy, over bins of equal width, in points."""
-    which = np.minimum((confidence * bins).astype(int), bins - 1)
-    return 100 * float(np.abs(np.bincount(which, correct - confidence)).sum() / len(correct))
 
 
 def sets(study: Study, wanted: list[str]) -> Iterator[tuple[str, Images]]:

@@ -12,13 +12,16 @@ from ulda_jax.propagation.graph import Graph, neighbour_graph
 from ulda_jax.propagation.linear import Linear, fit_linear, score
 from ulda_jax.propagation.picking import next_rows
 from ulda_jax.propagation.spreading import spread_labels
+from ulda_jax.propagation.unknown import Detectors, fit_detectors
 
 __all__ = [
+    "Detectors",
     "Fit",
     "Graph",
     "Linear",
     "duplicate_groups",
     "fit_auto",
+    "fit_detectors",
     "fit_linear",
     "neighbour_graph",
     "next_rows",
