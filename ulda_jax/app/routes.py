@@ -153,6 +153,12 @@ def _looking(session: Session) -> Blueprint:
             session.project, _image(session, _sent("path", str)).name
         )
 
+    @routes.get("/heat")
+    def heat() -> Response:
+        entry, label = _image(session, request.args.get("path", "")), request.args.get("of", "")
+        content = explaining.heat_picture(session.project, entry, label)
+        return Response(content, mimetype="image/jpeg", headers=_CACHED)
+
     @routes.post("/map")
     def folder_map() -> dict[str, Any]:
         return mapper(session.project, scorer, _sent("by", str, ""), _sent("known", str, ""))
