@@ -126,13 +126,13 @@ def _time_start(page: Page, folder: Path, model: str) -> dict[str, str]:
     start = time.perf_counter()
     with _app(folder, model, 0) as address:
         page.goto(address)
-        page.wait_for_function("document.querySelector('.stage > img')?.naturalWidth")
+        page.wait_for_function("() => document.querySelector('.stage > img')?.naturalWidth")
         first = time.perf_counter() - start
         page.keyboard.type("first\n")
         times = []
         for _ in range(_KEYS):
             page.wait_for_timeout(_PAUSE_MS)
-            page.wait_for_function("document.querySelector('.stage > img')?.naturalWidth")
+            page.wait_for_function("() => document.querySelector('.stage > img')?.naturalWidth")
             times.append(page.evaluate(_AFTER_A_KEY))
         read = page.locator(".embedding progress").get_attribute("value")
     return {

@@ -177,7 +177,7 @@ def test_a_lasso_on_the_map_selects_images_to_review(visit, images, features, ta
         page = visit(f"{address}#map")
         kinds = [f"kind{n:02d}" for n in (0, 4, 9, 14)]
         expect(page.locator(".legend button")).to_have_text([f"{kind}40" for kind in kinds])
-        first, *rest = page.wait_for_function(FIRST_CLUSTER).json_value()
+        first, *rest = page.wait_for_function(f"() => {FIRST_CLUSTER}").json_value()
         page.mouse.move(*first)
         page.mouse.down()
         for corner in rest:
