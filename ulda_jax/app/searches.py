@@ -39,11 +39,10 @@ class Searches:
         title = {"selected": "Selected on the map", "text": f"“{argument}”"}.get(kind, "")
         try:
             if kind == "selected":
-                paths = [
-                    p for p in self._kept.get(list_id, []) if p in project.labels.names.entries
-                ]
-                paths = _unanswered(project, paths)
-                return Search(title, paths, "No selected image is left without an answer.", "")
+                images = project.labels.names.entries
+                paths = [path for path in self._kept.get(list_id, []) if path in images]
+                paths = list(dict.fromkeys([*_unanswered(project, paths), *paths]))
+                return Search(title, paths, "Select the images again.", "The unanswered first.")
             if kind == "target":
                 return self._for_target(project, argument)
             title = title or f"Like {argument.rpartition('/')[2]}"

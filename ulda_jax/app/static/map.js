@@ -62,7 +62,7 @@ export function mapScreen({connection}) {
       fill(tip, el("img", {src: imageOf(path, "small"), alt: ""}), el("span.badge", {}, nameOf(colouring.codes[index])));
     }
     hovered = index;
-    const beside = (at, side, size) => `${at + 16 + size > side ? at - 16 - size : at + 16}px`;
+    const beside = (at, side, size) => `${at + 16 + size > side ? Math.max(0, at - 16 - size) : at + 16}px`;
     if (index >= 0) Object.assign(tip.style, {left: beside(x, plot.canvas.clientWidth, 128), top: beside(y, plot.canvas.clientHeight, 150)});
   }
 

@@ -42,7 +42,7 @@ export function scatter({onLasso, onHover}) {
     if (!pixels) return;
     const words = new Uint32Array(pixels.data.buffer).fill(0);
     const spacing = scale() / Math.sqrt(points.x.length + 1);
-    const radius = Math.max(1, Math.round(Math.min(spacing / 6, 5 * ratio())));
+    const radius = Math.max(1, Math.round(Math.min(spacing / 4.5, 5 * ratio())));
     const offsets = [];
     for (let dy = -radius; dy < radius; dy++) {
       for (let dx = -radius; dx < radius; dx++) if (Math.hypot(dx + 0.5, dy + 0.5) <= radius) offsets.push(dy * width + dx);
