@@ -141,6 +141,7 @@ def test_an_image_that_has_not_arrived_takes_no_answer(visit, images, features, 
         expect_saved(page, 5)
 
 
+@pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")
 def test_two_tabs_and_a_spreadsheet_lose_no_label(visit, images, features, table):
     with app_on(images, features(), table) as address:
         one, two = visit(address), visit(address)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
-import waitress
+from waitress.server import TcpWSGIServer
+from waitress.wasyncore import close_all
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.app.access import Access
@@ -41,14 +42,16 @@ def serving(session: Session, port: int = 0, proxy: str = "") -> Iterator[str]:
         access.listen_on(listener.getsockname()[1])
         root = proxy.replace("{port}", str(access.port))
         app = create_app(session, access, root)
-        server = waitress.create_server(app, sockets=[listener], threads=_THREADS)
+        channels: dict[int, object] = {}
+        settings = {"host": _HOST, "port": access.port, "threads": _THREADS}
+        server = TcpWSGIServer(app, channels, _sock=listener, bind_socket=False, **settings)
         thread = threading.Thread(target=server.run, daemon=True)
         thread.start()
         try:
             yield f"{root or f'http://{_HOST}:{access.port}'}/{access.home}/{access.token}/"
         finally:
             server.task_dispatcher.shutdown()  # lets a write that has begun finish
-            server.trigger.pull_trigger(lambda: waitress.wasyncore.close_all(server._map))
+            server.trigger.pull_trigger(lambda: close_all(channels))
             thread.join()
 
 
