@@ -77,7 +77,9 @@ def test_labels_given_while_the_app_is_down_are_saved_once_it_is_back(
         page = visit(first)
         expected = {answer(page, "cat\n"): "cat"}
         expect_saved(page, 1)
-        page.wait_for_function("() => performance.getEntries().filter(e => /large/.test(e.name))[3]")
+        page.wait_for_function(
+            "() => performance.getEntries().filter(e => /large/.test(e.name))[3]"
+        )
     expected |= {answer(page, "chatte née\n"): "chatte née", answer(page, "1"): "cat"}
     expect(page.locator("#status")).to_have_text("2 changes not saved")
     if then != "the tab waits":

@@ -30,7 +30,9 @@ def heat_picture(project: Project, entry: Entry, label: str) -> bytes:
         raise UldaError(f"There is no heat map for {label}.")
     image = open_image(entry.content, _HEAT_SIDE, shown_as(project.features.model)).convert("L")
     image = ImageOps.contain(image, (_HEAT_SIDE, _HEAT_SIDE))
-    glow = Image.fromarray((255 * heat).astype(np.uint8)).resize(image.size, Image.Resampling.BICUBIC)
+    glow = Image.fromarray((255 * heat).astype(np.uint8)).resize(
+        image.size, Image.Resampling.BICUBIC
+    )
     coloured = ImageOps.colorize(glow, "#000030", "#ffee40", mid="#d03050")
     Image.blend(image.convert("RGB"), coloured, 0.55).save(encoded := io.BytesIO(), "JPEG")
     return encoded.getvalue()

@@ -13,7 +13,7 @@ def notices(project: Project) -> list[dict[str, Any]]:
         {"id": _id(notice.id, notice.text), "text": notice.text, "remedy": _REMEDIES.get(kind)}
         for kind, notice in project.labels.notices.items()
     ]
-    if skipped := project.features.embedded().skipped:
+    if skipped := project.features.unreadable:
         name, reason = next(iter(skipped.items()))
         text = f"Files left out: {len(skipped):,}, such as {name} ({reason}). "
         found.append({"id": _id("skipped", name), "text": text + "The predictions name each."})

@@ -10,6 +10,7 @@ from ulda_jax._base.files import as_path, in_bucket
 from ulda_jax.app.scoring import check_two_classes
 from ulda_jax.labelling.outputs import write_predictions
 from ulda_jax.labelling.project import Project
+from ulda_jax.labelling.report_page import report_html
 from ulda_jax.labelling.sorting import check_sortable, sort_into
 from ulda_jax.labels.history import AUDIT
 from ulda_jax.store import bundle
@@ -37,8 +38,6 @@ def report(project: Project, target: float | None = None) -> dict[str, Any]:
 
 
 def report_file(project: Project) -> str:
-    from ulda_jax.labelling.report_page import report_html
-
     return report_html(project, report(project))
 
 
