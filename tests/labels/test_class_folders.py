@@ -36,6 +36,7 @@ def classes(root, folders):
         ("train/car train/train test/train", "car train train"),
         ("a b train test", "a b - -"),
         ("a b _unlabeled no_label Not+labelled unsorted/day1 unlabeled_images", "a b - - - - -"),
+        ("a b Recycle+Bin", "a b -"),
         ("train/a train/b train/Unlabeled", "a b -"),
     ],
 )

@@ -129,14 +129,22 @@ def test_nor_for_one_from_a_folder_beside_the_images(above):
     assert read(CARDS, text) == {"north/1.jpg": "fox", f"gone: {above}others/south/2.jpg": "owl"}
 
 
-def test_names_serve_where_the_longer_paths_lead_nowhere():
-    text = "filePath,fileName,label / media/2.jpg,2.jpg,fox / media/3.jpg,3.jpg,owl"
-    with pytest.warns(UldaWarning, match="no path in filePath.*matched by fileName"):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filePath,File,label / media/2.jpg,2.jpg,fox / media/3.jpg,3.jpg,owl",
+        "Folder,File,label / media,2.jpg,fox / media,3.jpg,owl",
+    ],
+)
+def test_names_serve_where_the_longer_paths_lead_nowhere_unless_names_repeat(text):
+    with pytest.warns(UldaWarning, match="no path in .*media/3.jpg.*matched by File"):
         assert read(FLAT, text) == BY_NAME
+    assert list(read(CARDS, text)) == ["gone: media/2.jpg", "gone: media/3.jpg"]
 
 
-def test_row_numbers_do_not_stand_in_for_paths_that_lead_nowhere():
-    assert read(FLAT, "id,file,label / 1,a.jpg,fox") == {"gone: a.jpg": "fox"}
+@pytest.mark.parametrize("path", ["a.jpg", "/data/upload/1/a.jpg"])
+def test_row_numbers_do_not_stand_in_for_paths_that_lead_nowhere(path):
+    assert read(FLAT, f"id,file,label / 1,{path},fox") == {f"gone: {path}": "fox"}
 
 
 def test_the_class_gives_the_folder_where_names_repeat_and_may_then_be_corrected():
@@ -149,7 +157,7 @@ def test_the_class_gives_the_folder_where_names_repeat_and_may_then_be_corrected
 def test_ecotaxas_own_predictions_are_no_labels():
     text = "img_file_name,object_annotation_status,object_annotation_category / [t],[t],[t] / "
     text += "1.jpg,predicted,owl / 2.jpg,validated,fox / 3.jpg,validated,owl"
-    with pytest.warns(UldaWarning, match="1 rows.*predicted"):
+    with pytest.warns(UldaWarning, match="1 row .*predicted"):
         assert read(FLAT, text) == BY_NAME
 
 
@@ -190,6 +198,7 @@ def test_label_column_chooses():
         '"path","label" / "1.jpg","NA" / "2.jpg",NA',
         "path,label,ulda_event / 1.jpg,NA,3",
         '"path","label","ulda_event" / "1.jpg",NA,3 / "2.jpg",NA,NA',
+        '"path","label","origin" / "1.jpg",NA,"you: NA"',
         "path,label,key / 1.jpg,NA,1",
         "path,label,origin / 1.jpg,NA,you: NA",
     ],
@@ -241,7 +250,7 @@ def test_cells_in_memory_name_images_in_memory():
 
 def test_metadata_needs_no_labels_and_may_not_disagree():
     text = "site;Bild;depth / north;1.jpg;3,5 / south;1.jpg;#N/A / west;1.jpg;2"
-    with pytest.warns(UldaWarning, match="1 rows.*west/1.jpg"):
+    with pytest.warns(UldaWarning, match="1 row .*west/1.jpg"):
         assert read_metadata(Path("t.csv"), put(CARDS, text)) == {
             "north/1.jpg": {"site": "north", "depth": "3,5"},
             "south/1.jpg": {"site": "south", "depth": ""},

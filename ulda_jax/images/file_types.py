@@ -26,13 +26,16 @@ _NOTES = _suffixes(
 _CLUTTER = frozenset(
     {
         *("__MACOSX", "Icon\r", "Network Trash Folder", "Temporary Items", "__pycache__"),
-        *("RECYCLER", "RECYCLED", "System Volume Information", "lost+found", "~snapshot"),
+        *("RECYCLED", "System Volume Information", "lost+found", "~snapshot"),
         *("@eaDir", "@tmp", "@sharebin", "#snapshot", "@Recently-Snapshot", "@__thumb"),
     }
 )
-_RECYCLE_BINS = frozenset({"$recycle.bin", "#recycle", "@recycle", "network recycle bin"})
+_RECYCLE_BINS = frozenset(
+    {"$recycle.bin", "#recycle", "@recycle", "network recycle bin", "recycler", "trashbox"}
+)
 # Most of these are TIFF files, in which a reader finds only a preview or a mosaic.
 _CAMERA_RAW = _suffixes("arw cr2 cr3 dng nef nrw orf pef raf rw2 srw")
+_RECORDINGS = _suffixes("avi m4v mkv mov mp4 mpg mts wmv flac mp3 wav")  # as camera traps leave
 
 
 def suffix_of(name: str) -> str:
@@ -83,6 +86,8 @@ def why_not_an_image(path: Path) -> str | None:
     """
     if (suffix := suffix_of(path.name)) in _CAMERA_RAW:
         return "a camera's raw file; export it as TIFF or JPEG"
+    if suffix in _RECORDINGS:  # there may be many, and trying every format on each takes long
+        return "a video or sound recording"
     try:
         with opened(path, Preprocessing(1)):
             return None

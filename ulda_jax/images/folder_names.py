@@ -13,7 +13,7 @@ _SPLIT = re.compile(rf"({'|'.join(_SPLITS)})(?:{_FILLERS})*")
 _UNLABELLED = re.compile(
     r"(?:(?:un|not|non)(?:labell?ed|sorted|classified|annotated|categori[sz]ed|tagged|assigned)"
     r"|(?:no|without)(?:labels?|class|category)|to(?:label|sort)|tobe(?:labell?ed|sorted))"
-    rf"(?:{_FILLERS}|photos|pictures)*"
+    rf"(?:{_FILLERS}|photos|pictures|pool)*"
 )
 
 

@@ -1,10 +1,14 @@
 """Telling the NA that R writes for a blank from a class called NA."""
 
+from collections.abc import Callable
+
 from ulda_jax.labels.grids import Grid
 from ulda_jax.labels.sheets import NULL_WORDS, is_number, quoted_cells
 
 
-def empty_the_blanks(grid: Grid, column: int, event: int | None = None) -> list[int]:
+def empty_the_blanks(
+    grid: Grid, column: int, is_class: Callable[[list[str]], bool] = lambda _: False
+) -> list[int]:
     """Empty the cells of a column in which, as the file shows, `NA` or the like means a blank.
 
     It does where the writer put quotes around all text but not around this, or where it also
@@ -13,7 +17,7 @@ def empty_the_blanks(grid: Grid, column: int, event: int | None = None) -> list[
     Args:
         grid: The table, which is changed.
         column: The column to look at.
-        event: The column of our events, if there is one. A row that names an event was ours.
+        is_class: Tells the rows in which the cell is known to be a class.
 
     Returns:
         The positions in the body of the rows whose cell could be either.
@@ -22,9 +26,7 @@ def empty_the_blanks(grid: Grid, column: int, event: int | None = None) -> list[
     if not rows or not grid.text:  # workbooks and data frames have blanks of their own
         return []
     header, *quoted = quoted_cells(grid.text, grid.separator)
-    bare = [n for n in rows if column not in quoted[n]]
-    if event is not None:
-        bare = [n for n in bare if grid.body[n][event].strip() in NULL_WORDS | {""}]
+    bare = [n for n in rows if column not in quoted[n] and not is_class(grid.body[n])]
     quotes_text = len(header) >= sum(map(bool, grid.header))
     doubtful = []
     words = {grid.body[n][column].strip() for n in bare}

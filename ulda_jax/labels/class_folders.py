@@ -41,7 +41,7 @@ def labelled_by_folder(root: Path) -> list[Entry]:
 
 def _classes(root: Path, folders: set[str]) -> dict[str, str]:
     """The class of each folder that has one."""
-    tree = {f: f.split("/") for f in sorted(folders) if not any(map(is_unlabelled, f.split("/")))}
+    tree = {f: f.split("/") for f in sorted(folders) if not any(map(_is_no_class, f.split("/")))}
     pooled: set[str] = set()
     paths = {f: "/".join(parts) for f, parts in _class_paths(root, tree, pooled).items() if parts}
     splits = listed(sorted(pooled), 5)
@@ -66,6 +66,11 @@ def _classes(root: Path, folders: set[str]) -> dict[str, str]:
             "image up into one."
         )
     return classes
+
+
+def _is_no_class(name: str) -> bool:
+    """Some file servers give their bin a name that an object could have, so it is not hidden."""
+    return is_unlabelled(name) or name in ("Recycle Bin", "RecycleBin")
 
 
 def _children(tree: Tree) -> dict[str, Tree]:

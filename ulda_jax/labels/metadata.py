@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.images.reports import counted
 from ulda_jax.labels.blanks import empty_the_blanks
 from ulda_jax.labels.grids import read_grid
 from ulda_jax.labels.headings import EVENT, is_types_row, plain
 from ulda_jax.labels.names import ImageIndex
-from ulda_jax.labels.path_columns import find_path_columns, joined_path
+from ulda_jax.labels.path_columns import find_path_columns
+from ulda_jax.labels.row_paths import joined_path
 from ulda_jax.labels.sheets import cell_text, unguard
 from ulda_jax.labels.spellings import tidy_label
 
@@ -61,5 +63,5 @@ def read_metadata(path: Path, images: ImageIndex) -> dict[str, dict[str, str]]:
         example = f", such as {absent[0]}," if absent else ""
         raise UldaError(f"No row of {path}{example} names one of the images. Check --images.")
     if absent:
-        warn(f"{len(absent):,} rows of {path}, such as {absent[0]}, name none of the images.")
+        warn(f"{path} has {counted(len(absent), 'row')} of other images, such as {absent[0]}.")
     return found

@@ -3,57 +3,18 @@
 import posixpath
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.labels.headings import FOLDERS, PATHS, VAGUE_PATHS, is_file_name, is_types_row, plain
 from ulda_jax.labels.names import ImageIndex
 from ulda_jax.labels.partial_paths import is_from_elsewhere
-from ulda_jax.labels.sheets import cell_text, is_number, unguard
+from ulda_jax.labels.row_paths import Reading, joined_path
+from ulda_jax.labels.sheets import cell_text, is_number
 
 _SAMPLE = 300
 _MOST_FOLDERS = 3
+_UNKNOWN = len(PATHS + VAGUE_PATHS)  # the rank of any other heading
 _ROW_NUMBERS = ("", "unnamed0", "index", "#", "x", "1", "row")
-
-
-def joined_path(cells: Sequence[str], columns: Sequence[int]) -> str:
-    """Put together the path that a row gives.
-
-    Args:
-        cells: The row.
-        columns: Those of any folders, from the outermost, and then that of the name.
-
-    Returns:
-        The path, with the name as typed. It is empty if the name is.
-    """
-    name = unguard(cells[columns[-1]])
-    if len(columns) == 1 or not name.strip():
-        return name
-    folders = (cell_text(cells[at]).replace("\\", "/").rstrip("/") for at in columns[:-1])
-    return posixpath.join(*folders, name.strip())
-
-
-class _Reading(NamedTuple):
-    """One way to take a path from each row of a sample, and what it finds."""
-
-    columns: tuple[int, ...]
-    paths: list[str]
-    images: list[Sequence[object]]  # all that each path could be
-    exact: int
-
-    @property
-    def found(self) -> int:
-        return sum(map(bool, self.images))
-
-    def agrees_with(self, other: "_Reading") -> bool:
-        pairs = zip(self.images, other.images, strict=True)
-        return all(set(mine) & set(theirs) for mine, theirs in pairs if mine and theirs)
-
-    def extends(self, other: "_Reading") -> bool:
-        """Whether these paths are the other's with folders in front."""
-        pairs = [(a, b) for a, b in zip(self.paths, other.paths, strict=True) if b]
-        longer = [a.endswith(f"/{b}") for a, b in pairs if a != b]
-        return 2 * sum(longer) > len(longer)
 
 
 def find_path_columns(
@@ -115,9 +76,6 @@ def listed_columns(header: Sequence[str]) -> str:
     return ", ".join(names[:40]) + (f" and {len(names) - 40} more" if names[40:] else "")
 
 
-_UNKNOWN = len(PATHS + VAGUE_PATHS)
-
-
 class _Search:
     def __init__(
         self,
@@ -128,6 +86,7 @@ class _Search:
         label: int | None,
     ) -> None:
         self.source, self.header, self.images, self.label = source, header, images, label
+        self._lost: list[Reading] = []  # with a column of folders that leads nowhere
         self.names = [plain(heading) for heading in header]
         rows = [cells for cells in body if any(cells)]
         # A long list of images may have a few labels, and those rows matter most.
@@ -154,18 +113,20 @@ class _Search:
             return False
         if not all(map(is_number, cells)):
             return self.rank(column) < _UNKNOWN or 2 * len(set(cells)) > len(cells)
-        local = any(not is_from_elsewhere(self.cells(at)[0]) for at in files)
+        # Addresses that all end in `medium.jpg` cannot be what the files are called.
+        names = ([posixpath.basename(cell) for cell in self.cells(at)] for at in files)
+        telling = any(2 * len(set(ends)) > len(ends) for ends in names)
         named = self.rank(column) < _UNKNOWN or self.names[column].endswith("id")
         alone = len(self.header) == 2 and self.names[column] not in _ROW_NUMBERS
-        return not local and (named or alone)
+        return not telling and (named or alone)
 
-    def read(self, columns: tuple[int, ...]) -> _Reading:
+    def read(self, columns: tuple[int, ...]) -> Reading:
         paths = [joined_path(cells, columns).strip().replace("\\", "/") for cells in self.rows]
         matches = [self.images.matches(path, self.source) for path in paths]
         exact = sum(is_exact for _, is_exact in matches)
-        return _Reading(columns, paths, [images for images, _ in matches], exact)
+        return Reading(columns, paths, [images for images, _ in matches], exact)
 
-    def with_folders(self, reading: _Reading, free: list[int]) -> _Reading:
+    def with_folders(self, reading: Reading, free: list[int]) -> Reading:
         """Put other columns in front for as long as that says more of where the images are."""
         if len(reading.columns) > _MOST_FOLDERS or any(map(is_from_elsewhere, reading.paths)):
             return reading
@@ -178,21 +139,20 @@ class _Search:
             if not headed and not any(map(self.images.partial.has_folder, set(cells))):
                 continue
             longer = self.read((at, *reading.columns))
-            if _repeats_the_folder(longer, reading):
+            if longer.repeats_a_folder_of(reading):
                 continue
             pairs = zip(longer.images, reading.images, strict=True)
             gained = longer.exact > reading.exact or any(new and new != old for new, old in pairs)
-            alone = headed and len(reading.columns) == 1
-            if (gained and 2 * longer.found >= reading.found) or (
-                alone and (gained or not reading.found or _namesakes(longer, reading))
-            ):
+            if gained and (headed or 2 * longer.found >= reading.found):
                 options.append(longer)
+            elif headed and len(reading.columns) == 1 and not longer.found:
+                (options if self._outranks(longer, reading) else self._lost).append(longer)
         if not options:
             return reading
         best = max(options, key=lambda x: (x.columns[0] != self.label, x.found, x.exact))
         return self.with_folders(best, free)
 
-    def best(self, columns: list[int], free: list[int]) -> _Reading | None:
+    def best(self, columns: list[int], free: list[int]) -> Reading | None:
         readings = [self.with_folders(self.read((at,)), free) for at in columns]
         # A namesake in another folder must not stand in for the image that a longer path names.
         readings = [
@@ -213,12 +173,9 @@ class _Search:
                 f"{self.source} names different images in {self._heading(first)} and in "
                 f"{self._heading(other)}. Head the column that is meant, and no other, with path."
             )
-        for lost in (x for x in readings if x.extends(first) and first.found and not x.found):
-            if not is_from_elsewhere(example := max(lost.paths)):
-                warn(
-                    f"In {self.source}, no path in {self._heading(lost)}, such as {example}, is "
-                    f"among the images, so they are matched by {self._heading(first)}."
-                )
+        for lost in readings + self._lost:
+            if lost.extends(first) and first.found and not lost.found:
+                self._warn_of_lost(lost, first)
         return max((x for x in good if x.agrees_with(first)), key=lambda x: (x.found, x.exact))
 
     def by_headings(self, named: list[int], free: list[int]) -> tuple[int, ...]:
@@ -229,31 +186,26 @@ class _Search:
         names = [at for at in named[1:] if self.rank(at) < len(PATHS)]
         return (first, names[0]) if self.names[first] == "relativepath" and names else (first,)
 
-    def _outranks(self, longer: _Reading, short: _Reading) -> bool:
-        if longer.found or not short.found or _namesakes(longer, short):
+    def _outranks(self, longer: Reading, short: Reading) -> bool:
+        """Paths that lead nowhere give way to names, unless a name stands for several files."""
+        if longer.found or not short.found or longer.parts_namesakes_of(short):
             return True
-        # The paths lead nowhere, but they may still show that a name is not of the top folder.
-        tails = ("/".join(path.split("/")[-2:]) for path in longer.paths if "/" in path)
-        return bool(short.exact) and any(map(self.images.has, tails))
+        names = (path for path in short.paths if path and "/" not in path)
+        return any(len(self.images.partial.guesses(name)) > 1 for name in names)
 
-    def _tier(self, reading: _Reading) -> int:
+    def _warn_of_lost(self, lost: Reading, used: Reading) -> None:
+        if not is_from_elsewhere(example := max(lost.paths)):
+            warn(
+                f"In {self.source}, no path in {self._heading(lost)}, such as {example}, is among "
+                f"the images, so they are matched by {self._heading(used)}."
+            )
+
+    def _tier(self, reading: Reading) -> int:
         rank = self.rank(reading.columns[-1])
         return (rank > 0) + (rank >= len(PATHS)) + (rank >= _UNKNOWN)
 
-    def _heading(self, reading: _Reading) -> str:
+    def _heading(self, reading: Reading) -> str:
         return " + ".join(self.header[at].strip() for at in reading.columns)
-
-
-def _repeats_the_folder(longer: _Reading, short: _Reading) -> bool:
-    """Whether the paths start with the folder already, which is then a fact about the images."""
-    pairs = ((a.removesuffix(b), b) for a, b in zip(longer.paths, short.paths, strict=True))
-    return not longer.exact and any(folder and path.startswith(folder) for folder, path in pairs)
-
-
-def _namesakes(longer: _Reading, short: _Reading) -> bool:
-    """Whether the short paths call different files by one name."""
-    pairs = {pair for pair in zip(longer.paths, short.paths, strict=True) if all(pair)}
-    return len(pairs) > len({name for _, name in pairs})
 
 
 def _spread(rows: list[Sequence[str]]) -> list[Sequence[str]]:

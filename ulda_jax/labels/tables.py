@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.images.reports import counted
 from ulda_jax.labels.blanks import empty_the_blanks
 from ulda_jax.labels.columns import NO_ANSWER, YES_OR_NO, Columns, find_columns, is_json
 from ulda_jax.labels.grids import Grid, read_grid
 from ulda_jax.labels.headings import EVENT, is_types_row, plain
 from ulda_jax.labels.names import ImageIndex
-from ulda_jax.labels.path_columns import joined_path
-from ulda_jax.labels.sheets import cell_text, guard, write_cells
+from ulda_jax.labels.row_paths import joined_path
+from ulda_jax.labels.sheets import NULL_WORDS, cell_text, guard, write_cells
 from ulda_jax.labels.spellings import tidy_label
 
 _APP_HEADINGS = {"path", "label", "key", "audit", "skipped"}
@@ -98,7 +99,7 @@ class Table:
         if columns.label is not None:
             table._settle_blanks(grid, columns.label)
         if guesses := sum(map(table._is_a_guess, table.body)):
-            warn(f"{guesses:,} rows of {source} are predicted, not validated, and so no labels.")
+            warn(f"{source} has {counted(guesses, 'row')} with the status predicted: no labels.")
         return table
 
     @property
@@ -152,7 +153,14 @@ class Table:
 
     def _settle_blanks(self, grid: Grid, label: int) -> None:
         """The blanks are emptied, so that they stay blanks once the table is ours."""
-        doubtful = empty_the_blanks(grid, label, self.columns.others.get(EVENT))
+        event, origin = map(self.columns.others.get, (EVENT, "origin"))
+
+        def we_wrote_it(cells: list[str]) -> bool:
+            if event is not None and cells[event].strip() not in NULL_WORDS | {""}:
+                return True
+            return origin is not None and cells[origin].endswith(f": {cells[label].strip()}")
+
+        doubtful = empty_the_blanks(grid, label, we_wrote_it)
         if not doubtful or self.is_ours:
             return
         word = self.body[doubtful[0]][label].strip()
