@@ -5,6 +5,7 @@ from itertools import islice
 
 import pytest
 
+from experiments import ablate
 from experiments import train as train_command
 from tests.helpers import TINY, as_flags, tiny_config, tiny_settings, true_labels
 from ulda_jax import UldaError, UldaWarning, load_model, train
@@ -90,3 +91,16 @@ def test_the_images_and_labels_that_report_progress_may_be_in_a_bucket(bucket, p
     )
     assert remote == local
     assert "label_accuracy" in remote[-1]
+
+
+@pytest.mark.slow
+def test_a_study_is_kept_in_a_bucket(bucket, benchmark_folder, tmp_path):
+    (tmp_path / "base.flags").write_text("\n".join(as_flags(**tiny_settings(benchmark_folder))))
+    study = {"study": "ingredients", "only": "whole", "seeds": 1, "workdir": "gs://bucket/study"}
+    assert ablate.command(as_flags(flagfile="base.flags", **study)) == 0
+    assert {
+        "study/table.md",
+        "study/plot.png",
+        "study/whole/seed0/run.json",
+    } <= bucket.objects.keys()
+    assert [path.name for path in tmp_path.iterdir()] == ["base.flags"]

@@ -26,9 +26,9 @@ from ulda_jax.learner import State
 from ulda_jax.recipes.config import Config
 from ulda_jax.recipes.parts import is_own
 from ulda_jax.store.checkpoints import to_host
+from ulda_jax.training.assembly import Parts
 from ulda_jax.training.sampling import Sampling
 from ulda_jax.training.shapes import StepShapes
-from ulda_jax.training.step import Stepper
 
 
 def traced_with() -> str:
@@ -53,10 +53,12 @@ def own_parts(config: Config, objects: list[str]) -> set[str]:
 
 
 def part_digests(
-    parts: set[str], stepper: Stepper, sampling: Sampling, shapes: StepShapes
+    names: set[str], parts: Parts, sampling: Sampling, shapes: StepShapes
 ) -> dict[str, str]:
-    """A digest for each of `parts`."""
-    key, learner, sampler = jax.random.key(0), stepper.learner_at(0.0), sampling.sampler
+    """A digest for each part in `names`."""
+    key, stepper, sampler = jax.random.key(0), parts.stepper, sampling.sampler
+    # The module that trains may be another variant on each machine.
+    learner = replace(stepper.learner_at(0.0), backbone=parts.network.module, axis_name=None)
     state, drawn = shapes.first_state, shapes.drawn
     episode = jax.eval_shape(stepper.views, key, drawn)
 
@@ -70,7 +72,7 @@ def part_digests(
         batch, sources = jax.tree.map(
             lambda x: jnp.broadcast_to(x, (shapes.episodes, *x.shape)), (episode, sources)
         )
-        plain = replace(learner, optimizer=optax.identity(), axis_name=None)
+        plain = replace(learner, optimizer=optax.identity())
         return plain.step(state._replace(optimizer=optax.EmptyState()), batch, key, sources)
 
     traced: dict[str, tuple[Any, ...]] = {
@@ -84,7 +86,7 @@ def part_digests(
         "objective": (objective, state, episode, sampling.state),
         "optimizer": (optimizer, state),
     }
-    return {part: _digest(*traced[part]) for part in sorted(parts & traced.keys())}
+    return {part: _digest(*traced[part]) for part in sorted(names & traced.keys())}
 
 
 def _digest(function: Callable[..., Any], *arguments: Tree) -> str:

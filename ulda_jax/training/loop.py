@@ -116,9 +116,8 @@ def take_steps(run: Run, should_stop: Callable[[], bool]) -> Iterator[Metrics]:
     previous_stop = False
 
     def pool_features() -> np.ndarray:
-        return run.network.model(run.model_variables(to_host(state.variables))).embed(
-            run.pool.pixels
-        )
+        variables = run.model_variables(to_host(state.variables))
+        return run.network.model(variables).embed(run.pool.pixels)
 
     def rows_of(steps: np.ndarray, metrics: Tree) -> Iterator[Metrics]:
         metrics = jax.device_get(metrics)

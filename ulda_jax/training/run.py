@@ -99,19 +99,8 @@ def prepare_run(
             writer = RunWriter(opened, now, scoring, network.model, model_variables)
             now = resources.enter_context(closing(writer)).snapshot
     state, sampling.saved, step = hosts.broadcast((now.state, now.sampler, now.step))
-    return Run(
-        record,
-        parts,
-        network,
-        pool,
-        sampling,
-        shapes,
-        model_variables,
-        hosts,
-        writer,
-        state,
-        int(step),
-    )
+    built = record, parts, network, pool, sampling, shapes, model_variables
+    return Run(*built, hosts, writer, state, int(step))
 
 
 def _stored_record(opened: mirror.RunFolder, parts: Parts) -> Record | None:
@@ -143,5 +132,5 @@ def _with_digests(
 ) -> Record:
     if not (names := digests.own_parts(parts.config, parts.own.names)):
         return record
-    found = digests.part_digests(names, parts.stepper, sampling, shapes)
+    found = digests.part_digests(names, parts, sampling, shapes)
     return resuming.with_same_parts(record, found, digests.traced_with(), workdir)
