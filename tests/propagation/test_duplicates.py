@@ -67,6 +67,14 @@ def test_similar_images_and_tight_classes_stay_apart(model):
     assert len(set(duplicate_groups(model.embed(pixels[..., None])))) == len(pixels)
 
 
+def test_a_tight_class_among_varied_images_is_no_burst_though_frames_are():
+    random = np.random.default_rng(0)
+    varied = 0.5 + random.normal(size=(300, 100))
+    texture, burst = (varied[x] + random.normal(0, y, (60, 100)) for x, y in ((0, 0.45), (1, 0.2)))
+    groups = duplicate_groups(np.concatenate([varied, texture, burst]))
+    assert (len(set(groups[300:360])), set(groups[360:])) == (60, {1})
+
+
 def test_an_image_saved_again_is_its_original(model):
     def saved_again(pixels):
         Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=98)

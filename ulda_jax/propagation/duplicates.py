@@ -25,6 +25,8 @@ _APART = 0.85  # the most that a group may measure, over its distance from the r
 _PAIR = 0.75  # of both those limits: two images come close by chance more easily than many
 _MANY_GROUPS = 40  # fewer must be tighter
 _STRONG = 0.4  # that usual distance over the distance between any two, with good features
+_WIDEST = 0.45  # of the features' length: a network moves a picture less than this between frames
+_CENTRED = 0.15  # features whose mean is this short have lost that length
 _ROUNDING = 1e-5  # a distance that is no more than float32's error
 _PAIRS_A_ROUND, _LEAST_CELL, _ROUNDS = 15_000_000, 256, 5
 
@@ -50,8 +52,9 @@ def duplicate_groups(features: Features) -> Rows:
         return groups
     random = np.random.default_rng(0)
     sample = np.sort(random.permutation(len(features))[:_SAMPLE])
-    points = _project(features, sample)
-    radius = _radius(points[sample], len(points) / len(sample))
+    points, centred = _project(features, sample)
+    # Among varied images, a class of one texture is as far apart from the rest as a burst is.
+    radius = _radius(points[sample], len(points) / len(sample), np.inf if centred else _WIDEST)
     for _ in range(_ROUNDS):
         firsts, centres, spreads = _summarise(points, groups)
         merged = np.arange(len(points))
@@ -66,8 +69,11 @@ def duplicate_groups(features: Features) -> Rows:
     return groups
 
 
-def _project(features: Features, sample: Rows) -> Features:
-    """Lengths are kept: a large burst is near the mean, where directions say little."""
+def _project(features: Features, sample: Rows) -> tuple[Features, bool]:
+    """Points in units of the features' usual length, and whether the features were centred.
+
+    They are not scaled one by one: a large burst is near the mean, where directions say little.
+    """
     some = np.asarray(features[sample], np.float32)
     centre, length = some.mean(axis=0), np.sqrt(_squares(some).mean()) + TINY
     if np.isfinite(length):
@@ -77,14 +83,15 @@ def _project(features: Features, sample: Rows) -> Features:
             block = slice(start, start + _SAMPLE)
             points[block] = (np.asarray(features[block], np.float32) - centre) @ axes
         if np.isfinite(points.sum()):
-            return points
+            return points, bool(np.linalg.norm(centre) < _CENTRED * length)
     raise UldaError("The pool has features that are not finite.")
 
 
-def _radius(points: Features, thinning: float) -> float:
+def _radius(points: Features, thinning: float, most: float) -> float:
     """The widest radius at which the groups still lie further apart than that by enough."""
     tree = _tree(_gaps(points, np.zeros(len(points))))
-    radius, pictures = _SHARE * np.sqrt(tree[-1, 2]), 1 + np.sum(tree[:, 2] > _ROUNDING**2)
+    radius = min(_SHARE * np.sqrt(tree[-1, 2]), most)
+    pictures = 1 + np.sum(tree[:, 2] > _ROUNDING**2)
     while radius > _ROUNDING:
         groups = _cut(tree, radius)
         firsts, centres, spreads = _summarise(points, groups)

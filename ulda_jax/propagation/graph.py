@@ -19,23 +19,48 @@ _ROWS_PER_BLOCK = 512
 
 
 class Graph(NamedTuple):
-    """Get one from `neighbour_graph`. Its nodes are the pool's `rows`."""
+    """The links between a pool's distinct images. Get one from `neighbour_graph`.
 
-    duplicates: Int[np.ndarray, " images"]  # for each row of the pool, the first of its group
+    Attributes:
+        duplicates: For each row of the pool, the first row of its copies and near-duplicates.
+        rows: Those of the pool that are nodes.
+        centre: The nodes' mean direction.
+        axes: Their principal axes.
+        coordinates: Each node on those axes.
+        stretch: The factor on each of the first axes, in which neighbours are found.
+        neighbours: How many each node chose.
+        links: `[nodes, nodes]`: symmetric weights, scaled by the degrees of both ends.
+    """
+
+    duplicates: Int[np.ndarray, " images"]
     rows: Int[np.ndarray, " nodes"]
     centre: Float[np.ndarray, " features"]
     axes: Float[np.ndarray, "features axes"]
     coordinates: Float[np.ndarray, "nodes axes"]
     stretch: Float[np.ndarray, " linking_axes"]
     neighbours: int
-    links: "scipy.sparse.csr_array"  # [nodes, nodes]: symmetric, scaled by the degrees of both ends
+    links: "scipy.sparse.csr_array"
 
     def project(self, features: Features) -> Float[np.ndarray, "images axes"]:
-        """What `coordinates` are for the nodes, for any images."""
+        """Put any images on the graph's axes.
+
+        Args:
+            features: The images'.
+
+        Returns:
+            What `coordinates` are for the nodes.
+        """
         return (unit(np.asarray(features, np.float32)) - self.centre) @ self.axes
 
     def lift(self, linear: Linear) -> Linear:
-        """From a classifier of coordinates to the same classifier of features."""
+        """Turn a classifier of coordinates into one of features.
+
+        Args:
+            linear: Of what `project` gives.
+
+        Returns:
+            The same classifier, for `score`.
+        """
         weights = self.axes @ linear.weights
         return Linear(weights, linear.bias - self.centre @ weights)
 
