@@ -13,7 +13,19 @@ if __name__ == "__main__":  # before the slow imports, which would be made twice
 
 from absl import flags
 
-from experiments.studies import bounds, fields, frozen, labels, later, pretext, training
+from experiments.studies import (
+    bounds,
+    choosing,
+    fields,
+    finding,
+    frozen,
+    labels,
+    later,
+    pretext,
+    scale,
+    training,
+    trust,
+)
 from experiments.studies.study import Study
 from experiments.support import options
 from experiments.support.command import Command
@@ -32,13 +44,16 @@ STUDIES = {
     "methods": (later.methods, 1),
     "heads": (frozen.heads, 1),
     "pretext": (pretext.pretext, 1),
-    "labelling": (frozen.labelling, 10),
+    "labelling": (choosing.labelling, 5),
+    "early": (choosing.early, 20),
+    "search": (finding.search, 10),
+    "duplicates": (finding.duplicates, 1),
     "predict": (frozen.predict, 10),
     "fields": (fields.fields, 5),
-    "scale": (fields.scale, 3),
-    "trust": (labels.trust, 10),
-    "mistakes": (labels.mistakes, 20),
-    "unknown": (labels.unknown, 100),
+    "scale": (scale.scale, 3),
+    "trust": (trust.trust, 200),
+    "mistakes": (labels.mistakes, 10),
+    "unknown": (finding.unknown, 10),
     "tags": (labels.tags, 5),
     "bounds": (bounds.bounds, 50),
 }

@@ -96,6 +96,7 @@ def test_every_recipe_names_real_parts(path):
         ),
         path,
     )
+    config = dataclasses.replace(config, teacher="")  # that run is not here
     network = choose_network(config)
     assert build_stepper(config, network, OwnParts()).learner_at(0.1).backbone == network.training
     parts.check_scoring_head(config.eval_head or config.head)

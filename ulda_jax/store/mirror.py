@@ -137,8 +137,3 @@ def _download(workdir: Path, local: Path) -> None:
             (local / name).write_bytes((workdir / name).read_bytes())
     if saved := local_checkpoints(workdir / CHECKPOINTS):
         shutil.copytree(saved, local / CHECKPOINTS)
-
-
-@contextmanager
-def local_copy(workdir: Path) -> Iterator[Path]:
-    yield workdir
