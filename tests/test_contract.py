@@ -59,10 +59,18 @@ TYPES = {
 }  # fmt: skip
 
 
+QUICK = {"flip", "tim_add", "sobel", "prototypes", "soft_kmeans", "pretext", "labelled", "episodic"}
+
+
 def every(module, but=()):
+    """Compiling each part's derivatives is slow, so the gate takes a few of each kind."""
     return pytest.mark.parametrize(
         "factory",
-        [pytest.param(getattr(module, n), id=n) for n in module.__all__ if n not in {*TYPES, *but}],
+        [
+            pytest.param(getattr(module, n), id=n, marks=() if n in QUICK else pytest.mark.slow)
+            for n in module.__all__
+            if n not in {*TYPES, *but}
+        ],
     )
 
 
@@ -166,7 +174,9 @@ def test_objectives(factory):
             "loss"
         ]
 
-    assert (check_transformations(loss, KEYS, images) > 0).all()
+    losses = check_transformations(loss, KEYS, images)
+    has_cosines = factory in (objectives.unisiam, objectives.beclr, objectives.distil)
+    assert (losses > (-1.05 if has_cosines else 0)).all()
 
 
 @pytest.mark.parametrize("module", [augment, backbones, episodes, heads, objectives])

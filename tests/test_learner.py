@@ -78,6 +78,7 @@ def test_an_nnx_module_learns_and_is_itself_left_alone(batch):
     np.testing.assert_array_equal(module.dense.kernel[...], before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "optimizer",
     [

@@ -4,12 +4,11 @@ import jax.numpy as jnp
 import optax
 
 import ulda_jax
-from ulda_jax import augment, episodes, objectives
+from ulda_jax import augment, episodes, geometry, objectives
 
 
-def unit(features):
-    rows = features.reshape(-1, features.shape[-1])
-    return rows / optax.safe_norm(rows, 1e-6, axis=1, keepdims=True)
+def directions(features):
+    return geometry.unit(features.reshape(-1, features.shape[-1]))
 
 
 def momentum_teacher(queue_size=256, momentum=0.9, temperature=0.1):
@@ -17,12 +16,12 @@ def momentum_teacher(queue_size=256, momentum=0.9, temperature=0.1):
         return {}, {"teacher": variables, "queue": jnp.zeros((queue_size, feature_size))}
 
     def loss(params, state, embed, batch, key):
-        keys = unit(embed.using(state["teacher"])(batch.support))
-        queries = unit(embed(batch.query))
+        keys = directions(embed.using(state["teacher"])(batch.support))
+        queries = directions(embed(batch.query))
         own = jnp.sum(queries * keys, axis=1, keepdims=True)
         logits = jnp.concatenate([own, queries @ state["queue"].T], axis=1) / temperature
         value = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.zeros(len(own), int))
-        queue = jnp.concatenate([embed.gather(keys), state["queue"]])[:queue_size]
+        queue = jnp.concatenate([keys, state["queue"]])[:queue_size]
         return value.mean(), {}, state | {"queue": queue}
 
     def after_update(state, params, variables):

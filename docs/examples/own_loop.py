@@ -3,6 +3,7 @@
 import jax
 import optax
 
+import ulda_jax
 from ulda_jax import Learner, augment, backbones, data, episodes, evaluation, heads, objectives
 
 pool, _ = data.load("glyphs", "train", 16, channels=1, invert=True)
@@ -33,3 +34,4 @@ for i in range(200):
     print(i, metrics["loss"])
 
 print(evaluation.few_shot(learner.embed(state, images), labels, ways=5, shots=1).accuracy)
+ulda_jax.save_model("runs/own_loop", learner, state, pool.shape[1:], invert=True)

@@ -75,7 +75,7 @@ def test_randaugment_draws_its_14_operations_alike_at_one_strength():
     def outcomes(sign):
         return [jnp.round(x(jnp.float32(IMAGE), 0.5, sign)) for x in RANDOM_OPERATIONS.values()]
 
-    images = draws(augment.randaugment(1, 15))
+    images = draws(augment.randaugment(1, 15.0))
     possible = np.concatenate([outcomes(1.0), outcomes(-1.0)])
     different, ways = np.unique(possible, axis=0, return_counts=True)
     seen = [share_like(images, x) for x in different]
@@ -87,9 +87,9 @@ def test_randaugment_draws_its_14_operations_alike_at_one_strength():
     "make",
     [
         lambda: augment.blur(0.0),
-        lambda: augment.patch_mask(30),
-        lambda: augment.randaugment(magnitude=31),
-        lambda: augment.randomly(augment.flip(), 50),
+        lambda: augment.patch_mask(30.0),
+        lambda: augment.randaugment(magnitude=31.0),
+        lambda: augment.randomly(augment.flip(), 50.0),
         lambda: augment.randomly(augment.tim_add()),
         lambda: draws(augment.randomly(augment.resized_crop(size=4))),
     ],

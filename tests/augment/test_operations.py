@@ -87,6 +87,7 @@ def test_the_policy_is_the_published_one():
     assert list(autoaugment.POLICY) == SUB_POLICIES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", [False, True])
 def test_autoaugment_makes_pillows_pictures_as_often_as_the_policy_says(release):
     image, keys = pictures(3)[0], jax.random.split(jax.random.key(0), 3000)

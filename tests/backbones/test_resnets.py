@@ -5,9 +5,10 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.helpers import SAMPLES, as_flags, finish, start, stripes, tiny_settings
-from ulda_jax import UldaError, UldaWarning, evaluate, load_model
+from ulda_jax import Model, UldaError, UldaWarning, evaluate, load_model
 from ulda_jax.backbones.hub import fetch
 from ulda_jax.backbones.resnet12 import drop_block
+from ulda_jax.images import Preprocessing
 from ulda_jax.recipes import parts
 from ulda_jax.store.metrics import read_metrics
 
@@ -16,6 +17,7 @@ def probe():
     return np.stack([stripes(kind, 0, 64) for kind in (1, 8, 15)], axis=-1)[None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_published_weights_give_the_features_that_timm_does(name):
     model = load_model(f"timm/{name}.a1_in1k", image_size=64)
@@ -25,6 +27,7 @@ def test_published_weights_give_the_features_that_timm_does(name):
     )
 
 
+@pytest.mark.slow
 def test_weights_of_another_network_are_refused(tmp_path):
     tensors = load_file(fetch("timm/resnet18.a1_in1k", "model.safetensors"))
     del tensors["layer4.1.conv2.weight"]
@@ -37,7 +40,9 @@ def test_weights_of_another_network_are_refused(tmp_path):
     ("name", "count"),
     [
         ("resnet12", 12_424_320),
+        ("resnet12_pooled", 12_424_320),
         ("resnet18", 11_176_512),
+        ("resnet18_small", 11_168_832),
         ("resnet34", 21_284_672),
         ("resnet50", 23_508_032),
     ],
@@ -47,6 +52,7 @@ def test_parameter_counts_are_the_published_ones(name, count):
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet12", "resnet18", "resnet34", "resnet50"])
 def test_takes_training_steps(name, benchmark_folder, tmp_path):
     small = {"episodes_per_step": 1, "episodes_per_epoch": 2, "epochs": 1, "ways": 3, "queries": 1}
@@ -58,6 +64,29 @@ def test_takes_training_steps(name, benchmark_folder, tmp_path):
     first, second = read_metrics(tmp_path)
     assert np.isfinite([first["loss"], second["loss"]]).all()
     assert second["scale"] != first["scale"]
+
+
+def test_pooling_fixes_the_number_of_features_and_a_small_stem_keeps_the_side():
+    def shapes(name, side):
+        """Of the features, and of the last batch norm's map."""
+        network, images = parts.backbone(name), jnp.zeros((1, side, side, 3))
+        variables = jax.eval_shape(network.init, jax.random.key(0), images)
+        features, kept = jax.eval_shape(
+            lambda x: network.apply(x, images, capture_intermediates=True), variables
+        )
+        return features.shape[1], min(x.shape[1] for x in jax.tree.leaves(kept) if x.ndim == 4)
+
+    assert [shapes(name, 84)[0] for name in ("resnet12", "resnet12_pooled")] == [16_000, 640]
+    assert [shapes(name, 32) for name in ("resnet18", "resnet18_small")] == [(512, 1), (512, 4)]
+
+
+@pytest.mark.slow
+def test_a_small_stem_embeds_as_its_layers_do():
+    network, pixels = parts.backbone("resnet18_small(depths=(1, 1))"), probe()[:, :16, :16]
+    variables = jax.jit(network.init)(jax.random.key(0), pixels / 127.5 - 1)
+    model = Model("resnet18_small", network, variables, Preprocessing(16))
+    expected = jax.jit(network.apply)(variables, pixels / 127.5 - 1)
+    np.testing.assert_allclose(model.embed(pixels), expected, atol=1e-4)
 
 
 def test_drop_block_drops_whole_squares_at_about_its_rate():

@@ -23,6 +23,7 @@ def study(benchmark_folder, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_study_scores_validation_classes_measures_shift_and_resumes(study, tmp_path, monkeypatch):
     first = study("augmentation", only=("ta/ta", "aa/r"), seeds=2)
     assert json.loads((tmp_path / "aa_vs_r/seed1/results.json").read_text())["split"] == "val"
@@ -52,6 +53,7 @@ def test_each_variant_is_a_different_run(study, monkeypatch, name, count):
     assert len(study(name)) == len(set(configs)) == count
 
 
+@pytest.mark.slow
 def test_baselines_do_better_than_chance(study):
     only = ("scratch", "knn", "cluster_matching", "cactus_maml", "umtra", "metaoptnet")
     results = study("baselines", only=only, clusters=6, partitions=2, queries=2)
@@ -64,11 +66,13 @@ def test_studies_on_frozen_features(study):
     assert study("predict")["5 each for half the classes"]["AUROC (%)"][0] > 80
 
 
+@pytest.mark.slow
 def test_a_study_of_published_weights_says_that_they_saw_other_data(study, tmp_path, capsys):
     study("heads", only=("cosine",), model=write_transformer(tmp_path / "tiny"), image_size=28)
     assert "tiny saw other data" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_stripes_are_known_by_their_shape_and_not_by_their_histogram(study):
     results = study("pretext", query_augment=("jitter",))
     accuracy = {name: measures["5-way 1-shot (%)"][0] for name, measures in results.items()}

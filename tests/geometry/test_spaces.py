@@ -95,6 +95,7 @@ def test_euclidean_limit(model):
     assert gap < 1e-3
 
 
+@pytest.mark.slow
 @every_space
 def test_frechet_mean_is_the_numerical_minimum_and_optax_finds_it_too(space):
     points = jax.jit(space.lift)(2 * U[:7])
@@ -132,6 +133,7 @@ def test_the_squared_lorentzian_distance_is_no_metric():
     assert chord(a, c) > chord(a, b) + chord(b, c)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["poincare", "lorentz"])
 def test_values_and_gradients_are_finite_at_the_edge_and_at_zero_distance(model):
     space, rim = getattr(spaces, model)(), np.array([0.6, 0.8], "f")

@@ -33,6 +33,7 @@ def test_classifies_whatever_the_order_and_padding_and_is_of_its_declared_kind(n
     assert np.allclose(among_others[0], plain[0], atol=1e-5) == (name in parts.HEADS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_values_and_gradients_are_finite_on_degenerate_features(name):
     head = parts.any_head(name)

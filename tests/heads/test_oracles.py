@@ -48,6 +48,7 @@ def test_normalised_is_the_cosine_times_the_length_of_the_query():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(5, 1, 64), (20, 5, 64), (5, 50, 64), (5, 50, 1600)])
 def test_svm_matches_scikit_learn(shape):
     support, targets, query = episode(*shape)
@@ -78,6 +79,7 @@ def test_ridge_matches_scikit_learn():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "factory", [convex.svm, convex.ridge, curved.poincare, curved.lorentz, curved.kernel]
 )

@@ -63,6 +63,7 @@ def losses(params, codes):
     return np.array([autoencoder, critic]) / 4
 
 
+@pytest.mark.slow
 def test_each_player_descends_its_own_loss_and_not_the_others():
     objective = objectives.acai(SHAPE, width=2)
     start = filled(jax.eval_shape(lambda: objective.init(KEY, 3)))

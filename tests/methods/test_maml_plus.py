@@ -83,6 +83,7 @@ def update():
     return run
 
 
+@pytest.mark.slow
 def test_the_warm_up_weighs_every_step_and_is_of_first_order(update):
     start, loss, actual = update(1)
     shares, path = [0.25, 0.25, 0.5], list(descent(*start))
@@ -98,6 +99,7 @@ def test_the_warm_up_weighs_every_step_and_is_of_first_order(update):
         np.testing.assert_allclose(a, e, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_after_it_the_gradient_is_the_last_steps_whole_derivative(update):
     start, loss, actual = update(4)
 
@@ -118,6 +120,7 @@ def test_the_steps_shares_go_from_equal_to_nearly_all_on_the_last():
     assert step_weights(1, 0.5).tolist() == [1]
 
 
+@pytest.mark.slow
 def test_finetune_takes_the_learned_rates_and_repeats_the_last():
     network = backbones.adaptable(Linear)(steps=2)
     variables = shaken(network.init(KEY, BATCH.support[0]))
@@ -128,6 +131,7 @@ def test_finetune_takes_the_learned_rates_and_repeats_the_last():
     np.testing.assert_allclose(logits, QUERY @ kernel @ classifier, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_each_step_has_its_own_batch_norm_which_is_learned_and_not_fine_tuned():
     network = backbones.adaptable(Tiny)(steps=3)
     learner = Learner(network, objectives.maml_plus(2, RATE), optax.sgd(1.0))

@@ -22,6 +22,7 @@ SMALL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", SMALL)
 def test_a_recipe_resumes_exactly_and_every_command_opens_its_run(
     method, benchmark_folder, photos, tmp_path, monkeypatch

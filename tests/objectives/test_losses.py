@@ -84,6 +84,7 @@ def test_many_way_sets_every_image_against_all_but_its_twins(devices, twins):
     assert actual == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_maml_gradient_runs_through_the_inner_steps():
     episodes = EPISODES._replace(support=SUPPORT[..., None, None], query=QUERY[..., None, None])
     variables = Tiny().init(KEY, episodes.support[0])

@@ -135,6 +135,7 @@ def test_a_teacher_is_the_moving_average_of_its_student(objective, teacher):
     np.testing.assert_allclose(teacher(state)["gain"], 0.9 * 1 + 0.1 * 3, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_beclr_is_unisiam_with_a_teacher_until_neighbours_join_its_targets():
     objective = objectives.beclr(mask=0.0, width=32, memory=8, clusters=2, neighbours=2, warm_up=1)
     rows, labels = normalize(RANDOM.normal(size=(8, 32))).astype("f"), np.arange(8) % 2
