@@ -241,6 +241,11 @@ def test_a_tag_may_have_a_name_like_a_label_columns(text):
     assert (row.label, row.tags) == ("", {"crack": True, "rare species": False})
 
 
+def test_a_column_for_each_class_as_roboflow_writes_them_is_a_table_of_tags():
+    ((_, row),) = Table.read(Path("t.csv"), put(FLAT, "filename, fox, owl / 1.jpg, 1, 0")).rows()
+    assert row.tags == {"fox": True, "owl": False}
+
+
 def test_cells_in_memory_name_images_in_memory():
     images = ImageIndex([Entry(str(n), "", np.zeros((2, 2), np.uint8)) for n in range(3)])
     body = [["1", "2", "=1+1"], ["0", "1", "NA"], ["1", "0", ""]]

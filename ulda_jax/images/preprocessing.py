@@ -69,7 +69,9 @@ class Preprocessing:
         Returns:
             The new settings.
         """
-        new = dataclasses.replace(self, bands=bands or self.bands, pad=pad or self.pad)
+        new = dataclasses.replace(
+            self, bands=_parse_bands(bands) or self.bands, pad=pad or self.pad
+        )
         found_for_others = new.bands != self.bands and isinstance(self.pixel_range, tuple)
         return dataclasses.replace(
             new, pixel_range=pixel_range or (AUTO if found_for_others else self.pixel_range)

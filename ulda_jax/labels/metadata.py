@@ -37,7 +37,8 @@ def read_metadata(path: Path, images: ImageIndex) -> dict[str, dict[str, str]]:
     for at in others.values():
         empty_the_blanks(grid, at)
     found: dict[str, dict[str, str]] = {}
-    first_rows, absent = {}, []
+    first_rows: dict[str, int] = {}
+    absent = []
     for number, cells in enumerate(grid.body, grid.title.count("\n") + 2):
         typed = joined_path(cells, columns)
         if not typed.strip() or cells == grid.header or is_types_row(cells):

@@ -74,8 +74,8 @@ class PartialPaths:
         if not root or is_from_elsewhere(path) or root.split("/")[-1] == self._root[-1]:
             if root in self._other_roots:
                 return []
-            if (rows := self._by_name.get(posixpath.join(within, name))) or root:
-                return rows or []
+            if (rows := self._by_name.get(posixpath.join(within, name), [])) or root:
+                return rows
             return [row for row in self._named(name) if self._folder_of(row) == within]
         here = "/".join(self._root)
         places = ((row, f"{here}/{self._folder_of(row)}".rstrip("/")) for row in self._named(name))
