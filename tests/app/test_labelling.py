@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -23,6 +24,7 @@ from tests.app.screen import (
 from tests.app.serving import app_on, command, free_port, on_disk
 from ulda_jax import Classifier
 from ulda_jax.app import Session, serving
+from ulda_jax.labelling.features import FolderFeatures
 from ulda_jax.labels.tables import read_table
 
 
@@ -279,6 +281,25 @@ def test_images_that_are_added_appear_without_a_restart(visit, photos, model, ta
         shutil.move(tmp_path / "later", photos / "kind14")
         expect(page.locator("h1")).to_contain_text("40 images")
         assert truth(shown(page)) == "kind14"
+
+
+def test_labelling_begins_while_the_embedding_goes_on(visit, images, features, table, monkeypatch):
+    may_go_on, embed_behind = threading.Event(), FolderFeatures.embed_behind
+    monkeypatch.setattr("ulda_jax.labelling.features.FIRST_IMAGES", 64)
+    monkeypatch.setattr(
+        FolderFeatures, "embed_behind", lambda *given: may_go_on.wait(0.1) and embed_behind(*given)
+    )
+    with app_on(images, features(), table) as address:
+        page = visit(address)
+        expect(page.locator(".embedding")).to_contain_text("Read 64 of 160 images")
+        answer(page, "cat\n")
+        answer(page, "dog\n")
+        go_to(page, "Take away")
+        page.get_by_role("button", name="Download predictions.csv").click()
+        expect(page.locator("p.failed")).to_contain_text("still to read: 96")
+        may_go_on.set()
+        expect(page.locator(".embedding")).to_be_hidden()
+        assert len(read_table(download(page, "predictions.csv", table.parent))) == 160
 
 
 def test_loading_and_failing_say_so(visit, table):

@@ -1,9 +1,11 @@
 """Review, the map and the audit in a browser, against the real server."""
 
+import io
 import math
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests import helpers
@@ -202,7 +204,10 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
     swapped = {"kind00": "kind00", "kind04": "kind04", "kind09": "kind14", "kind14": "kind14"}
     labels = [(f"{k}/{n}.png", swapped[k]) for k in swapped for n in range(12)]
     helpers.write_labels(table, labels)
-    with app_on(images, model := features(), table, group="folder") as address:
+    plates = (f"{kind}/{n}.png,p{n % 8}\n" for kind in swapped for n in range(40))
+    (tmp_path / "plates.csv").write_text(f"path,plate\n{''.join(plates)}")
+    options = {"group": "plate", "metadata": tmp_path / "plates.csv", "seed": 3}
+    with app_on(images, model := features(), table, **options) as address:
         page = visit(f"{address}#audit")
         expect(page.get_by_role("button", name="Draw 30 images")).to_be_focused()
         page.keyboard.press("Enter")
@@ -218,17 +223,18 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
         assert on_disk(table, audit=True) == {path: truth(path) for path in [*sample, last]}
         assert set(sample) & dict(labels).keys()
 
-        report = Project(images, table, model=model, group="folder").report()
-        for card, figure in zip(page_cards(page), report["accuracy"].values(), strict=True):
+        report = Project(images, table, model=model, **options).report()
+        expect(page.locator(".accuracy")).to_have_count(3)
+        for at, name in enumerate(("table", "predicted", "new_images")):
+            card, figure = page.locator(".accuracy").nth(at), report["accuracy"][name]
             low, high = math.floor(100 * figure["low"]), math.ceil(100 * figure["high"])
-            expect(card).to_contain_text(f"% right ({low}–{high}%)")
-        missed = sum(truth(path) == "kind09" for path in [*sample, last])
+            expect(card).to_contain_text(f"{figure['value']:.0%} right ({low}–{high}%)")
         shares, groups, recalls, confusions = page.locator("tbody").all()
         expect(shares.locator(".name")).to_have_text(list(report["shares"]))
-        expect(groups.locator(".name")).to_have_text(list(swapped))
-        expect(recalls.locator("tr", has_text="kind09")).to_contain_text("0 of ")
+        expect(groups.locator(".name")).to_have_text([f"p{n}" for n in range(8)])
+        recall = "{right} of {of}".format(**report["audit"]["recalls"]["kind09"])
+        expect(recalls.locator("tr", has_text="kind09")).to_contain_text(recall)
         expect(confusions.locator("td").first).to_have_text("kind09")
-        assert missed
 
         page.get_by_role("button", name="See the audited images").click()
         assert shown(page) == sample[0]
@@ -244,9 +250,17 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
         assert shown(page) not in sample
 
 
-def page_cards(page):
-    expect(page.locator(".accuracy")).to_have_count(3)
-    return page.locator(".accuracy").all()
+@pytest.mark.slow
+def test_a_heat_map_lies_over_the_chosen_image(visit, photos, model, table):
+    helpers.true_labels(table, photos, 2)
+    with app_on(photos, model, table) as address:
+        page = visit(f"{address}#review")
+        tiles(page)
+        expect(page.get_by_role("searchbox")).to_be_hidden()  # this model reads no text
+        with page.expect_response("**/heat?*", timeout=200_000) as answered:
+            page.get_by_role("button", name="Heat map").click()
+        pixels = np.asarray(Image.open(io.BytesIO(answered.value.body())), int)
+        assert np.ptp(pixels[..., 0] - pixels[..., 2]) > 60  # from cold to hot, on a grey image
 
 
 @pytest.mark.slow

@@ -58,6 +58,8 @@ class Searches:
             target = float(argument)
         except ValueError as error:
             raise UldaError(f"A target is a fraction, such as 0.95, not {argument}.") from error
+        if not project.answers(audit=True).entries:
+            raise UldaError("This needs an audit. Answer 30 random images or more in that step.")
         # Each answer would reorder the queue, so it stands until the audit or the folder changes.
         audit = tuple(event.id for event in project.labels.snapshot.audit.values())
         if (key := (target, audit, len(project.folder.entries))) not in self._kept:
