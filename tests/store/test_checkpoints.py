@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ulda_jax import UldaError
-from ulda_jax.store import checkpoints
+from ulda_jax.store import checkpoints, orbax_files
 
 TREE = {"weights": np.arange(6.0)}
 
@@ -19,15 +19,15 @@ def test_a_checkpoint_reads_back_under_any_folder(tmp_path, name):
 
 
 def test_one_that_orbax_left_unmerged_under_a_bracket_opens(tmp_path):
-    content = {"tree": TREE, "checksum": checkpoints._checksum(TREE)}
-    checkpoints._checkpointer().save(tmp_path / "a[1]/1", content)
+    content = {"tree": TREE, "checksum": orbax_files._checksum(TREE)}
+    orbax_files._checkpointer().save(tmp_path / "a[1]/1", content)
     np.testing.assert_equal(checkpoints.restore(tmp_path / "a[1]"), TREE)
 
 
 def test_one_that_does_not_read_back_is_refused_and_replaces_none(tmp_path, monkeypatch):
     for step in (1, 2):
         checkpoints.save(tmp_path, step, TREE)
-    kind = type(checkpoints._checkpointer())
+    kind = type(orbax_files._checkpointer())
     save = kind.save
 
     def lose_the_arrays(self, path, *more, **options):

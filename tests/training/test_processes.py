@@ -137,7 +137,7 @@ def test_three_hosts_match_one_stop_together_and_resume_on_other_devices(flags, 
         for host in hosts:
             host.kill()
     assert [path.name for path in tmp_path.iterdir()] == ["first"]
-    assert 900 < checkpoints.saved_steps(workdir / "checkpoints")[0] < STEPS
+    assert 900 < checkpoints.restore(workdir / "checkpoints")["step"] < STEPS  # saved by host 1
     finish(start("train", flags(workdir), {"JAX_NUM_CPU_DEVICES": "4"}))
     np.testing.assert_allclose(losses(workdir), losses(unbroken), atol=1e-3)
 
