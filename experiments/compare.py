@@ -26,7 +26,6 @@ USUAL = (DEFAULT, RESNET, f"{DEFAULT}+{RESNET}")
 def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "images", None, "A folder, or a zip or tar archive.")
     options.define_labels(values)
-    options.define_columns(values)
     text = (
         f"Whatever predict takes as --model, or {DEFAULT}. A+B joins two, and MODEL@SIZE sets the "
         f"size. Default: {', '.join(USUAL)}."

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,11 +48,13 @@ def trust(study: Study) -> None:
             compute = partial(simulate, name, images, seeds, study.workdir / "parts")
             runs += study.remembered(f"{name}_{start}", (seeds, images.features.sum()), compute)
             print(f"{name}: {len(runs)} runs", flush=True)
-        rows += _rows(name, runs)
+        rows += rows_of(name, runs)
     report(study, rows)
 
 
-def simulate(name: str, images: Images, seeds: list[int], scratch: Path) -> list[dict[str, Any]]:
+def simulate(
+    name: str, images: Images, seeds: Sequence[int], scratch: Path
+) -> list[dict[str, Any]]:
     """Runs on one folder, drawn from `images`. The rest stand for new images."""
     random = np.random.default_rng(seeds[0])
     folder, fresh, shares = _draw(name, images, random)
@@ -176,7 +178,7 @@ def _measure(
     }
 
 
-def _rows(name: str, runs: list[dict[str, Any]]) -> list[Row]:
+def rows_of(name: str, runs: list[dict[str, Any]]) -> list[Row]:
     held: dict[str, list[bool]] = defaultdict(list)
     rows: list[Row] = []
     for run in runs:

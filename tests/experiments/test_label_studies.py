@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
 from experiments import ablate
+from experiments.studies import trust
 from experiments.studies.study import summarise
 from tests.helpers import SAMPLE_RUN, as_flags, write_classes
 
@@ -12,18 +14,32 @@ def stripes(tmp_path_factory):
     return write_classes(tmp_path_factory.mktemp("study") / "stripes", range(0, 16, 2), 20)
 
 
+def measured(workdir, **flags):
+    assert ablate.command(as_flags(**flags, model=SAMPLE_RUN, workdir=workdir)) == 0
+    summary = summarise(json.loads((workdir / "results.json").read_text())["rows"])
+    return {name: {title: x[0] for title, x in row.items()} for name, row in summary.items()}
+
+
 @pytest.mark.parametrize(
     ("study", "variant", "measure", "least"),
     [
-        ("trust", "stripes", "Audits that hold the truth (%)", 92),
-        ("mistakes", "5 classes", "Found by cosine", 8),
-        ("unknown", "5/5/5/5/5", "Another class (%)", 80),
-        ("tags", "predict", "200 images (%)", 70),
-        ("bounds", "tight", "Best kept (%)", 100),
+        ("trust", "stripes", "Shares (%)", 93),
+        ("mistakes", "stripes", "Recall (%)", 80),
+        pytest.param("tags", "predict", "200 images (%)", 70, marks=pytest.mark.slow),
     ],
 )
 def test_a_study_of_labels(stripes, tmp_path, study, variant, measure, least):
-    flags = as_flags(study=study, model=SAMPLE_RUN, data=stripes, seeds=1, workdir=tmp_path)
-    assert ablate.command([*flags, *(["--only=5"] if study == "mistakes" else [])]) == 0
-    results = summarise(json.loads((tmp_path / "results.json").read_text())["rows"])
-    assert results[variant][measure][0] >= least
+    assert measured(tmp_path, study=study, data=stripes, seeds=1)[variant][measure] >= least
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["blobs 5%", "blobs bursts"])
+def test_over_whole_runs_intervals_hold_shares_are_narrower_and_the_target_is_met(tmp_path, name):
+    labels = np.arange(1600) % 2
+    features = np.random.default_rng(0).normal(np.eye(32)[labels], 0.35).astype("f")
+    runs = trust.simulate(name, trust.Images(features, labels.astype(str)), range(18), tmp_path)
+    found = {title: x[0] for title, x in summarise(trust.rows_of(name, runs))[name].items()}
+    kinds = ("Table", "Predicted", "New images", "Shares", "Recalls", "Groups")
+    assert min(found[f"{kind} (%)"] for kind in kinds) >= 93
+    assert found["Narrower (%)"] >= 20
+    assert found["Target met (%)"] >= 90

@@ -14,7 +14,7 @@ from tests.helpers import SAMPLES, stripes, true_labels
 from ulda_jax import Classifier, UldaWarning, embed, fit_classifier, load_model
 from ulda_jax.evaluation import leave_one_out
 from ulda_jax.heads.nearest_mean import cosine, prototypes
-from ulda_jax.labelling import decision
+from ulda_jax.labelling.fitting import fit_classes
 from ulda_jax.recipes import parts
 from ulda_jax.store.model import Model
 
@@ -39,7 +39,8 @@ def test_leave_one_out_matches_scikit_learn():
 
 
 def test_confidence_is_calibrated_on_fresh_images():
-    rule, check = decision.fit_rule(cosine(), *blobs(430, 0.6))  # more rows than folds
+    classifier = fit_classes(*blobs(430, 0.6), head="cosine")  # more rows than folds
+    rule, check = classifier.rule, classifier.check
     features, labels = blobs(5000, 0.6, seed=1)
     chances = np.asarray(jax.jit(rule.apply, static_argnums=0)(cosine(), features)[0])
     correct = chances.argmax(axis=1) == labels

@@ -45,7 +45,7 @@ def test_copies_in_two_classes_are_named(model, photos):
 def test_corrected_predictions_add_only_the_corrections(capsys):
     assert predict.command([*COMMON, "--labels=labels.csv"]) == 0
     assert re.search(
-        r"mistaken.*\n\n.*\n.*\n\| kind00/5.png +\| kind14 +\| kind00", capsys.readouterr().out
+        r"second look.*\n\n.*\n.*\n\| kind00/5.png +\| kind14 +\| kind00", capsys.readouterr().out
     )
     rows = read_rows(Path("predictions.csv"))
     rows[5]["label"], rows[6]["note"], rows[17]["label"] = "kind00", "ok", "other"
@@ -64,13 +64,13 @@ def test_an_audit_is_scored_on_the_models_word_and_is_not_fitted(model, photos, 
     write_labels(Path("audit.csv"), [*audit, ("kind14/8.png", "")])
     assert predict.command([*COMMON, "--labels=labels.csv", "--audit=audit.csv"]) == 0
     out = capsys.readouterr().out
-    for line in ("13 labelled images in 4", "Accuracy: 66.7%", "new taken for kind09: 1"):
+    for line in ("13 labelled images in 4", "still predictions: 66.7%", "new taken for kind09: 1"):
         assert line in out
     assert "1 of the audit's images have no label" in out
     assert read_rows(Path("predictions.csv"))[28]["origin"] == "model: kind09"
     fit_classifier(model, "labels.csv", photos).save("c.ulda")
     assert predict.command(["--model=c.ulda", "--images=photos", "--audit=audit.csv"]) == 0
-    assert "Accuracy: 66.7%" in capsys.readouterr().out
+    assert "still predictions: 66.7%" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,12 @@ def test_predictions_are_written_over_only_until_they_are_edited(
 
 @pytest.mark.parametrize(
     ("command", "name", "output"),
-    [(predict, "mine.csv", "mine.csv"), (export, "mine.onnx", "mine.ulda")],
+    [
+        (predict, "mine.csv", "mine.csv"),
+        (predict, "mine.json", "mine.csv"),
+        (predict, "mine.html", "mine.csv"),
+        (export, "mine.onnx", "mine.ulda"),
+    ],
 )
 def test_no_other_file_of_the_users_is_written_over(capsys, command, name, output):
     Path(name).write_text("day,weight\n1,4.5\n")

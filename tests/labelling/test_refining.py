@@ -1,18 +1,47 @@
-import jax
 import numpy as np
+import pytest
 from sklearn.datasets import load_digits
 
-from ulda_jax.heads.nearest_mean import prototypes
-from ulda_jax.labelling.refining import refined
+from ulda_jax import Head, UldaError
+from ulda_jax.heads.nearest_mean import class_means
+from ulda_jax.labelling.fitting import fit_classes
+from ulda_jax.labelling.head_fits import fit_compiled
+from ulda_jax.propagation import neighbour_graph
+
+
+def plain_and_refined(head, features, labels, known):
+    graph, given = neighbour_graph(features), labels[known].astype(str).tolist()
+    fits = [
+        fit_classes(features[known], given, head=head, graph=graph, pool=x)
+        for x in (None, features)
+    ]
+    return fits[1].refined, *(np.mean(fit.scores(features).best == labels) for fit in fits)
 
 
 def test_refining_a_head_gains_on_real_digits():
     features, labels = load_digits(return_X_y=True)
-    features, head = features.astype("f"), prototypes()
-    known = np.arange(20)  # two of each
-    plain = jax.jit(head.fit)(features[known], np.eye(10, dtype="f")[labels[known]])
-    before, after = (
-        np.mean(jax.jit(head.score)(fitted, features).argmax(axis=1) == labels)
-        for fitted in (plain, refined(head, features[known], labels[known], features))
+    refined, before, after = plain_and_refined(
+        "prototypes", features.astype("f"), labels, np.arange(20)
     )
+    assert refined
     assert after > before + 0.03
+
+
+@pytest.mark.parametrize("head", ["ridge", pytest.param("svm", marks=pytest.mark.slow)])
+def test_a_head_that_refining_would_harm_is_kept_though_the_refit_knows_every_label(
+    head, monkeypatch
+):
+    monkeypatch.setattr("ulda_jax.propagation.auto._best_spread", lambda *_: 1.0)
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=400)
+    features = np.eye(400, dtype="f")[np.arange(400) % 8] + random.normal(0, 0.03, (400, 400))
+    features[:, -1] = 0.12 * (2 * labels - 1)  # the classes cut across the clusters
+    refined, before, after = plain_and_refined(head, features.astype("f"), labels, np.arange(40))
+    assert not refined
+    assert after == before > 0.9
+
+
+def test_a_head_that_is_transductive_in_secret_is_refused():
+    head = Head(class_means, lambda means, x: (x - x.mean(axis=0)) @ means.T)
+    with pytest.raises(UldaError, match="transductive"):
+        fit_compiled(head, np.eye(4, dtype="f"), np.array([0, 0, 1, 1]))

@@ -11,13 +11,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import normalize
-from ulda_jax.labelling.decider import fit_tags
 
 from experiments import export, predict, suggest
 from experiments.studies.frozen import calibration_error
 from tests.helpers import SAMPLE_RUN, read_rows
 from ulda_jax import UldaError, UldaWarning, fit_classifier
 from ulda_jax.labelling import tags
+from ulda_jax.labelling.fitting import fit_tags
 from ulda_jax.labels.tables import write_table
 
 TAGS = {"fine": {"kind09", "kind14"}, "odd, rare": {"kind04"}}
@@ -50,7 +50,7 @@ def test_the_closed_form_of_leaving_one_out_is_scikit_learns(count):
     points = points.astype(float)
     ridge = Ridge(tags._PENALTIES[2] * points.var(axis=0).sum())
     expected = cross_val_predict(ridge, points, answers, cv=LeaveOneOut())
-    np.testing.assert_allclose(tags._ridges(points, answers)[2][2], expected, atol=1e-8)
+    np.testing.assert_allclose(tags.ridges(points, answers)[2][2], expected, atol=1e-8)
 
 
 def test_a_flipped_answer_is_doubted():
@@ -76,7 +76,7 @@ def test_from_suggest_to_predict_and_export(photos, monkeypatch, capsys):
 
     common += ["--labels=0.csv", "--labels=labels.csv"]
     assert predict.command(common) == 0
-    assert "Recall of yes" in capsys.readouterr().out
+    assert "fine: yes" in capsys.readouterr().out
     predicted = read_rows(Path("predictions.csv"))
     assert np.mean([[row[t] for t in TAGS] == answers(row["path"]) for row in predicted]) > 0.9
     assert predicted[10]["origin"] == "model: fine=no; you: odd, rare=yes"

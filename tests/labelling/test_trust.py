@@ -1,14 +1,13 @@
-"""What predict says of itself: audits, doubts, copies and the unknown, on known answers."""
+"""What predict says of itself: confidence, doubts and copies, on known answers."""
 
 import numpy as np
 import pytest
-from scipy.stats import binom, binomtest
 from sklearn.metrics import confusion_matrix
-from ulda_jax.labelling.decider import fit_classes
 
 from experiments.studies.frozen import calibration_error
-from experiments.studies.labels import coverage
-from ulda_jax.labelling.audit import audit_classes, draw_audit, estimate
+from ulda_jax import UldaWarning
+from ulda_jax.labelling.audit import audit_classes
+from ulda_jax.labelling.fitting import fit_classes
 from ulda_jax.propagation import neighbour_graph, next_rows
 
 
@@ -16,28 +15,6 @@ def blobs(counts, noise, seed):
     labels = np.repeat(np.arange(len(counts)), counts)
     offsets = np.random.default_rng(seed).standard_normal((len(labels), 32), np.float32)
     return np.eye(32, dtype="f")[labels] + noise * offsets + 0.2, labels.astype(str)
-
-
-@pytest.mark.parametrize("size", [1, 10, 50, 200])
-def test_the_interval_is_scipys_and_covers_every_accuracy(size):
-    bounds = np.array([estimate(right, size)[1:] for right in range(size + 1)]) / 100
-    for right in {0, 1, size // 3, size}:
-        expected = binomtest(right, size).proportion_ci(method="wilsoncc")
-        np.testing.assert_allclose(bounds[right], expected, atol=1e-4)
-    truths = np.linspace(0, 1, 501)[:, None]
-    held = (bounds[:, 0] <= truths) & (truths <= bounds[:, 1])
-    assert (binom.pmf(np.arange(size + 1), size, truths) * held).sum(axis=1).min() > 0.945
-
-
-@pytest.mark.parametrize("right", [300, 480, 590, 600])
-def test_200_simulated_audits_hold_the_truth(right):
-    assert coverage(np.full(600, "a"), np.where(np.arange(600) < right, "a", "b"), 0) >= 92
-
-
-def test_an_audit_is_even_and_leaves_out_what_is_labelled():
-    draws = [draw_audit(12, 5, excluded=[0, 1], seed=seed) for seed in range(1000)]
-    assert all(len(set(rows)) == 5 for rows in draws)
-    np.testing.assert_allclose(np.bincount(np.ravel(draws)), [0, 0, *[500] * 10], rtol=0.1)
 
 
 def test_recalls_and_confusions_are_scikit_learns():
@@ -55,8 +32,8 @@ def test_confidence_is_calibrated_after_30_suggested_labels(noise):
         features, truth = blobs([150] * 4, noise, seed)
         graph = neighbour_graph(features)
         picks = next_rows(graph, features[:0], truth[:0], 30, seed=seed)
-        decider = fit_classes(features[picks], truth[picks].tolist(), graph=graph)
-        scores = decider.scores(features)
+        classifier = fit_classes(features[picks], truth[picks].tolist(), graph=graph)
+        scores = classifier.scores(features)
         errors.append(calibration_error(scores.confidence, scores.best.astype(str) == truth))
     assert np.mean(errors) < 10
 
@@ -66,31 +43,45 @@ def test_flipped_labels_are_doubted_first(head):
     features, truth = blobs([10] * 10, 0.15, 0)
     given = np.where(np.arange(100) % 10 == 3, np.roll(truth, 20), truth)
     doubts = fit_classes(features, given.tolist(), head=head).doubts
-    assert {doubt.row for doubt in doubts[:10]} == set(range(3, 100, 10))
-    assert all(doubt.likelier == truth[doubt.row] for doubt in doubts[:10])
+    assert {doubt.image for doubt in doubts} == set(range(3, 100, 10))
+    assert all(doubt.likelier == truth[doubt.image] for doubt in doubts)
 
 
 @pytest.mark.parametrize("head", ["cosine", "auto"])
 def test_copies_change_neither_the_check_nor_the_fit(head):
     features, labels = blobs([40], 1.0, 0)[0], list("abcd" * 10)
     once = fit_classes(features, labels, head=head)
-    thrice = fit_classes(np.tile(features, (3, 1)), labels * 3, head=head)
-    assert (thrice.copies, thrice.check.accuracy) == (80, once.check.accuracy)
+    with pytest.warns(UldaWarning, match="80 of the labelled images are copies"):
+        thrice = fit_classes(np.tile(features, (3, 1)), labels * 3, head=head)
+    assert thrice.check.accuracy == once.check.accuracy
     assert once.check.accuracy < 50
     np.testing.assert_allclose(
         *(x.scores(features).probabilities for x in (once, thrice)), atol=1e-4
     )
 
 
-@pytest.mark.parametrize("shots", [(20, 1, 1), (20, 20, 2), (5, 5, 5), (50, 3, 1)])
-def test_about_a_tenth_of_every_class_is_unknown_however_few_its_labels(shots):
-    flagged = []
-    for seed in range(40):
-        features, labels = blobs(shots, 0.1, seed)
-        fresh, _ = blobs([100] * 4, 0.1, 100 + seed)
-        unknown = fit_classes(features, labels.tolist(), head="cosine").scores(fresh).unknown
-        flagged.append(unknown.reshape(4, 100).mean(axis=1))
-    *known, other = np.mean(flagged, axis=0)
-    assert 0.05 < known[0] < 0.16
-    assert max(known) < 0.16
-    assert other > 0.9
+def test_hard_images_are_not_taken_for_slips():
+    features, truth = blobs([100] * 3, 0.55, 0)
+    classifier = fit_classes(features, truth.tolist())
+    assert classifier.check.accuracy < 80
+    assert len(classifier.doubts) <= 3
+
+
+def test_slips_into_a_rare_class_do_not_vouch_for_each_other():
+    features, truth = blobs([180, 10, 10], 0.15, 0)
+    given = np.r_[["1", "2"] * 5, truth[10:]]
+    listed = {doubt.image for doubt in fit_classes(features, given.tolist()).doubts}
+    assert len(listed & set(range(10))) >= 8 > 4 * len(listed - set(range(10)))
+
+
+def test_nine_in_ten_are_right_at_a_confidence_of_nine_tenths():
+    right = []
+    for seed in range(8):
+        features, truth = blobs([400, 300, 60], 0.4, seed)
+        classifier = fit_classes(
+            features[::8], truth[::8].tolist(), graph=neighbour_graph(features)
+        )
+        scores = classifier.scores(features)
+        near = (np.abs(scores.confidence - 0.9) < 0.04) & (np.arange(760) % 8 > 0)
+        right += list((scores.best.astype(str) == truth)[near])
+    assert np.mean(right) == pytest.approx(0.9, abs=0.04)

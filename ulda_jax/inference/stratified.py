@@ -15,7 +15,7 @@ from ulda_jax.inference.proportions import Estimate, Z
 
 ByStratum = Float[np.ndarray, "figures strata"]
 
-_CUTS = (0.1, 0.5)  # of the predicted probability, between strata
+_CUTS = (0.1, 0.5, 0.9)  # of the predicted probability, between strata
 
 
 def shares(predicted: ArrayLike, rows: ArrayLike, answers: ArrayLike) -> list[Estimate]:

@@ -35,7 +35,7 @@ def check_report_replaceable(table: PathLike) -> None:
         path = as_path(table).with_suffix(suffix)
         if path.exists() and (content := path.read_bytes()) and mark not in content:
             raise UldaError(
-                f"The report would go to {path}, which holds something else. Choose another output."
+                f"The report would go to {path}, which is left alone. Choose another output."
             )
 
 

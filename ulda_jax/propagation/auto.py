@@ -20,7 +20,7 @@ _SPREADS = np.arange(11) / 10
 _PRIOR_SPREAD, _PRIOR_STRENGTH = 0.9, 30.0
 # Of the log of a class's share, with two classes. Bayes' rule would weigh it several times as much,
 # and then hardly ever predict a class that is both rare and hard to see.
-_RARITY = 0.05
+_RARITY = 0.06
 
 
 class Fit(NamedTuple):
