@@ -22,9 +22,10 @@ from ulda_jax.store.model import tree_digest
 EXAMPLES = ROOT / "docs" / "examples"
 
 
-def printed(name):
+def printed(name, folder):
     environment = os.environ | OPTIMISED | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run([sys.executable, EXAMPLES / name], env=environment, capture_output=True)
+    script = [sys.executable, EXAMPLES / name]
+    done = subprocess.run(script, env=environment, cwd=folder, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return [float(line.split()[-1]) for line in done.stdout.splitlines()]
 
@@ -42,8 +43,10 @@ def test_examples_are_short_and_use_public_names_alone(script):
 
 
 @pytest.mark.slow
-def test_a_loop_of_ones_own_learns_alike_on_one_device_and_on_four():
-    (*one, accuracy), (*four, accuracy_on_four) = map(printed, ["own_loop.py", "four_devices.py"])
+def test_a_loop_of_ones_own_learns_alike_on_one_device_and_on_four(tmp_path):
+    (*one, accuracy), (*four, accuracy_on_four) = (
+        printed(name, tmp_path) for name in ("own_loop.py", "four_devices.py")
+    )
     assert np.mean(one[-20:]) < one[0] - 0.5
     np.testing.assert_allclose(four[:3], one[:3], atol=2e-3)
     np.testing.assert_allclose(np.mean(four[-20:]), np.mean(one[-20:]), atol=0.1)

@@ -93,7 +93,7 @@ class History:
             kept |= changes.keys() if origin == ACCEPTED else set()
             if before and answered(cells) == answered(before.cells) and not answered(changes):
                 origin = before.origin  # only its key or its mark as skipped is new
-                details.setdefault("confirmed", before.confirmed)
+                details["confirmed"] = details.get("confirmed") or before.confirmed
         kept = kept & answered(cells).keys() if not key.audit else set()
         event = Event("", "", key.path, origin, cells, tuple(sorted(kept)), **details)
         return self.repeat(event._replace(origin=AUDIT if key.audit else origin))

@@ -24,6 +24,7 @@ from ulda_jax.labels.history import (
     answered,
     parse_events,
 )
+from ulda_jax.labels.label_table import LabelTable
 from ulda_jax.labels.merging import Merged
 from ulda_jax.labels.sources import Columns, Labels
 from ulda_jax.labels.statements import ImageNames
@@ -61,6 +62,12 @@ class LabelSet:
         tags: Tags to have, beside those that the sources have.
         label_column: The heading of the labels, in tables where it is in doubt.
     """
+
+    _history: History
+    _stored: int  # how many of its events are on disk
+    _table: LabelTable
+    _readable: bool  # whether `_table` began as the file, and so may replace it
+    _columns: Columns
 
     def __init__(
         self,
@@ -123,7 +130,7 @@ class LabelSet:
             for name, cells in changes.items():
                 key = Key(name, origin == AUDIT)
                 if cells is not None or history.latest(key):
-                    history.change(key, cells, origin, **{"confirmed": True} if confirmed else {})
+                    history.change(key, cells, origin, confirmed=confirmed)
         return self.snapshot
 
     def repeat(self, events: Sequence[Event]) -> Snapshot:

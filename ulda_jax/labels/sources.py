@@ -134,7 +134,7 @@ def _said(key: Key, event: Event, where: str) -> Statement:
 
 
 def _read_mapping(answers: Mapping[Any, Any], names: ImageNames) -> Source:
-    statements, tags = [], {}
+    statements, tags = [], dict[str, None]()
     for image, answer in answers.items():
         path, cells = as_text(image), as_cells(answer)
         tags |= {column.removeprefix(TAG): None for column in cells if column.startswith(TAG)}

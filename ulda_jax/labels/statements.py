@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import files_of
@@ -181,7 +183,7 @@ def as_text(value: Any) -> str:
     """A value as a table would hold it. None, and NumPy's and pandas' blanks, are empty."""
     if isinstance(value, str | os.PathLike):
         return str(os.fspath(value))
-    if isinstance(value, list | tuple | set) or getattr(value, "ndim", 0):
+    if isinstance(value, set) or np.ndim(value):
         raise UldaError(f"{value!r} is no label. For tags, give {{tag: True or False}}.")
     text = "" if value is None else str(value)
     return "" if text in ("nan", "<NA>", "NaT") else text.removesuffix(".0")
