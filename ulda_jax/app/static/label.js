@@ -17,8 +17,8 @@ export function labelScreen({labels, connection}) {
   const queue = [...listed.filter(done).slice(-RECALLED), ...listed.filter(path => !done(path))];
   const screen = labeller({labels, queue, imageOf: connection.imageOf, ending, advice, tools: moreLike, onMove: extend});
   let [asking, failure] = [false, ""];
-  let exhaustedAt = null; // how many images had been read when none was left to suggest
-  const exhausted = () => exhaustedAt === connection.state.embedded;
+  let exhaustedAt = null; // the state of the labels and the folder in which none was left to suggest
+  const exhausted = () => exhaustedAt === connection.stamp;
 
   async function extend() {
     const open = queue.filter(path => !done(path));
@@ -26,16 +26,17 @@ export function labelScreen({labels, connection}) {
     if (asking || exhausted() || ahead.length > ASK_AHEAD) return;
     [asking, failure] = [true, ""];
     try {
-      const {embedded} = connection.state;
+      const {stamp} = connection;
       const paths = await ask("suggestions", {waiting: open});
       queue.push(...paths.filter(path => !queue.includes(path)));
-      exhaustedAt = paths.length ? null : embedded;
+      exhaustedAt = paths.length ? null : stamp;
     } catch (error) {
       failure = error.message;
       if (!error.final) setTimeout(extend, RETRY_MS);
     }
     asking = false;
     screen.render();
+    if (exhaustedAt && !failure) extend(); // that state may have passed meanwhile
   }
 
   function ending() {
@@ -53,5 +54,10 @@ export function labelScreen({labels, connection}) {
     return [lacking > 0 ? `Label about ${lacking} more, then ` : "That is enough for a first look: ", review, "."];
   }
 
-  return {...screen, onEmbedded: extend};
+  function render() {
+    screen.render();
+    if (exhaustedAt) extend();
+  }
+
+  return {...screen, render, onEmbedded: extend};
 }

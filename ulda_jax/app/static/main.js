@@ -84,7 +84,7 @@ function renderStart() {
 }
 
 async function follow() {
-  const before = connection.stamp;
+  const before = connection.state.embedded;
   await connection.poll();
   setTimeout(follow, POLL_MS[connection.state.phase]);
   const {phase, folder, images} = connection.state;
@@ -92,7 +92,7 @@ async function follow() {
   if (phase !== "ready") return renderStart();
   title.append(el("span.quiet", {}, ` ${count(images, "image")}`));
   if (!store.isAt(connection.table)) store.receive(connection.table);
-  else if (before !== connection.stamp) screen?.onEmbedded?.();
+  if (before !== connection.state.embedded) screen?.onEmbedded?.();
   if (!screen) {
     app.outbox.resend();
     route();
