@@ -17,6 +17,7 @@ ByNode = Float[np.ndarray, " nodes"]
 
 _TRIALS = 8  # of greedy k-means++, for each centre
 _ITERATIONS = 15
+_FIRST_LABELS = 30  # which are planned together, in however many rounds they are asked for
 _COPY = 1e-5  # a squared distance between directions
 
 
@@ -32,8 +33,9 @@ def next_rows(
     """Choose the images most worth labelling next.
 
     This is k-means on positions smoothed over the graph, which draws each group together, so that
-    a small group of its own gets a centre. The labelled images are centres that cannot move, and
-    an image counts for more the less sure the labels so far leave it.
+    a small group of its own gets a centre. The labelled images are centres that cannot move.
+    From 30 labels on, an image counts for more the less sure they leave it. Until then, centres
+    are found for all 30, and those that cover the most come first.
 
     Args:
         graph: From `neighbour_graph`.
@@ -59,19 +61,24 @@ def next_rows(
     points = unit(diffuse(graph, positions(graph)) if graph.neighbours > 2 else positions(graph))
     free = free_nodes(graph, features, excluded)
     covered = _nearest_gaps(points, unit(sources(graph, features).T @ points))
-    weights = doubt(graph, features, labels)
-    count = min(budget, int(free.sum()))
+    lacking = _FIRST_LABELS - len(labels)
+    weights = np.ones(len(points), np.float32) if lacking > 0 else doubt(graph, features, labels)
+    count = min(max(budget, lacking), int(free.sum()))
     attempts = [
         _centres(points, weights, covered, count, random) for _ in range(3 if count <= 100 else 1)
     ]
-    picks = []
-    for centre in min(
-        attempts, key=lambda x: weights @ np.minimum(_nearest_gaps(points, x), covered)
-    ):
-        if free.any():
-            node = np.where(free, points @ centre, -np.inf).argmax()
-            picks.append(int(graph.rows[node]))
-            free[node] = False
+    best = min(attempts, key=lambda x: weights @ np.minimum(_nearest_gaps(points, x), covered))
+    nodes = []
+    for centre in best:
+        nodes.append(np.where(free, points @ centre, -np.inf).argmax())
+        free[nodes[-1]] = False
+    if count > budget:
+        gaps, planned, nodes = _gaps(points, points[nodes]), nodes, []
+        for _ in range(budget):
+            next_ = np.minimum(gaps, covered[:, None]).sum(axis=0).argmin()
+            covered, gaps = np.minimum(covered, gaps[:, next_]), np.delete(gaps, next_, axis=1)
+            nodes.append(planned.pop(next_))
+    picks = graph.rows[nodes].tolist()
     if len(picks) < budget:
         outside = np.setdiff1d(graph.duplicates, [*graph.rows, *graph.duplicates[excluded]])
         picks += random.permutation(outside)[: budget - len(picks)].tolist()
