@@ -1,5 +1,7 @@
 """The flags that `predict` and `export` share."""
 
+from typing import Any
+
 from absl import flags
 
 from experiments.support import options
@@ -26,7 +28,7 @@ def project_from(values: flags.FlagValues, folder: Folder | None) -> Project:
     exported = values.model.endswith(SUFFIX)
     if not values.labels and not exported:
         raise UldaError(f"Give --labels, or an exported {SUFFIX} classifier as --model.")
-    settings = {name: values[name].value for name in ("seed", "head", "refine", "audit")}
+    settings: dict[str, Any] = {name: values[name].value for name in ("seed", "head", "refine", "audit")}
     settings |= options.columns_from(values) | {"progress": Bars()}
     if values.labels:
         project = Project(folder, values.labels, model=options.model_from(values), **settings)

@@ -6,7 +6,7 @@ from ulda_jax import Head, UldaError
 from ulda_jax.heads.nearest_mean import class_means
 from ulda_jax.labelling.fitting import fit_classes
 from ulda_jax.labelling.head_fits import fit_compiled
-from ulda_jax.propagation import neighbour_graph
+from ulda_jax.propagation import fit_auto, neighbour_graph
 
 
 def plain_and_refined(head, features, labels, known):
@@ -18,6 +18,7 @@ def plain_and_refined(head, features, labels, known):
     return fits[1].refined, *(np.mean(fit.scores(features).best == labels) for fit in fits)
 
 
+@pytest.mark.slow
 def test_refining_a_head_gains_on_real_digits():
     features, labels = load_digits(return_X_y=True)
     refined, before, after = plain_and_refined(
@@ -27,16 +28,14 @@ def test_refining_a_head_gains_on_real_digits():
     assert after > before + 0.03
 
 
-@pytest.mark.parametrize("head", ["ridge", pytest.param("svm", marks=pytest.mark.slow)])
-def test_a_head_that_refining_would_harm_is_kept_though_the_refit_knows_every_label(
-    head, monkeypatch
-):
-    monkeypatch.setattr("ulda_jax.propagation.auto._best_spread", lambda *_: 1.0)
-    random = np.random.default_rng(0)
-    labels = random.integers(2, size=400)
-    features = np.eye(400, dtype="f")[np.arange(400) % 8] + random.normal(0, 0.03, (400, 400))
-    features[:, -1] = 0.12 * (2 * labels - 1)  # the classes cut across the clusters
-    refined, before, after = plain_and_refined(head, features.astype("f"), labels, np.arange(40))
+def test_a_refit_that_knows_every_label_but_predicts_worse_is_not_kept(monkeypatch):
+    def misled(graph, features, labels, **options):
+        return fit_auto(graph, features, 1 - labels, **options)
+
+    monkeypatch.setattr("ulda_jax.propagation.fit_auto", misled)
+    labels = np.arange(200) % 2
+    features = np.random.default_rng(0).normal(np.eye(600)[labels], 0.13).astype("f")
+    refined, before, after = plain_and_refined("ridge", features, labels, np.arange(12))
     assert not refined
     assert after == before > 0.9
 

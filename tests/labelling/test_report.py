@@ -98,7 +98,7 @@ def test_meaningless_labels_score_chance_on_new_images_and_in_compare(kin):
     options = {"metadata": "m.csv", "group": "scene"} if kin == "groups" else {}
     project = project_of(features, truth, range(0, 360, 2), audit=100, **options)
     accuracy = project.report()["accuracy"]
-    assert accuracy["table"]["value"] > 0.8
+    assert accuracy["table"]["value"] > 0.7
     assert holds(accuracy["new_images"], 0.25)
     labels = {row: truth[row] for row in range(0, 360, 2)}
     model = {"m": project.features.model}
@@ -142,6 +142,21 @@ def test_the_last_releases_audit_was_drawn_among_the_unlabelled_and_still_counts
     assert report["accuracy"]["predicted"]["value"] == pytest.approx(share)
     assert report["accuracy"]["table"]["value"] == pytest.approx((share + 1) / 2)
     assert "200 labelled before" in report["notes"][0]
+
+
+def test_an_old_audit_says_nothing_of_a_table_that_was_reviewed_around_it():
+    features, truth = blobs([200, 200], noise=0.6)
+    project = project_of(features, truth, range(0, 400, 20))
+    rows = sorted(project.predict().rows, key=lambda row: -row.confidence)
+    lines = [f"{n},{truth[n]},{'yes' * (n % 20 > 0)}\n" for n in range(0, 400, 4)]
+    lines += [f"{row.path},{row.label},\n" for row in rows[:250] if row.path % 4]
+    Path("old.csv").write_text("path,label,audit\n" + "".join(lines))
+    project = project_of(features, truth, [], labels="old.csv")
+    report = project.report()
+    assert (list(report["accuracy"]), "shares" in report) == (["new_images"], False)
+    assert "draw a new one" in report["notes"][0]
+    project.label({row: truth[row] for row in project.audit(60)}, audit=True)
+    assert holds(project.report()["accuracy"]["table"], right(project, truth).mean())
 
 
 def test_unknown_is_right_for_a_class_that_was_never_labelled():

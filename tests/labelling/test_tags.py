@@ -64,6 +64,7 @@ def answers(path):
     return ["yes" if path[:6] in kinds else "no" for kinds in TAGS.values()]
 
 
+@pytest.mark.slow
 def test_from_suggest_to_predict_and_export(photos, monkeypatch, capsys):
     monkeypatch.chdir(photos.parent)
     common = [f"--model={SAMPLE_RUN}", "--images=photos"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
 from experiments.studies.frozen import calibration_error
@@ -75,13 +76,14 @@ def test_slips_into_a_rare_class_do_not_vouch_for_each_other():
 
 
 def test_nine_in_ten_are_right_at_a_confidence_of_nine_tenths():
-    right = []
-    for seed in range(8):
-        features, truth = blobs([400, 300, 60], 0.4, seed)
-        classifier = fit_classes(
-            features[::8], truth[::8].tolist(), graph=neighbour_graph(features)
+    features, truth = load_digits(return_X_y=True)
+    features = np.random.default_rng(0).normal(features, 6).astype("f")
+    graph, right = neighbour_graph(features, most_nodes=600), []
+    for start in range(4):
+        known = np.arange(start, len(truth), 11)
+        classifier = fit_classes(features[known], truth[known], np.arange(len(known)), graph=graph)
+        scores = classifier.scores(np.delete(features, known, axis=0))
+        right += list(
+            (scores.best == np.delete(truth, known))[np.abs(scores.confidence - 0.9) < 0.04]
         )
-        scores = classifier.scores(features)
-        near = (np.abs(scores.confidence - 0.9) < 0.04) & (np.arange(760) % 8 > 0)
-        right += list((scores.best.astype(str) == truth)[near])
     assert np.mean(right) == pytest.approx(0.9, abs=0.04)

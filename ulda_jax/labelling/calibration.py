@@ -11,7 +11,7 @@ ENOUGH_TO_CALIBRATE = 5
 _LOGS = np.linspace(-3.2, 3.2, 33)  # of the factors on the usual scale
 _PRIOR = -0.5 * np.square(_LOGS / 0.8)
 _CLASS_DEVIATION = 0.4  # of a class's log scale from the common one
-_SLIP_RATES = np.array([0.003, 0.01, 0.03, 0.1])[:, None, None]
+_SLIP_RATES = np.array([0.01, 0.03, 0.1])[:, None, None]
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -30,7 +30,9 @@ def class_scales(logits: np.ndarray, labels: np.ndarray, own_logits: np.ndarray)
     by_class = np.log(_chances(usual * logits, labels)) @ np.eye(logits.shape[1])[logits.argmax(1)]
     common = softmax(_PRIOR + by_class.sum(axis=1)) @ _LOGS
     near = -0.5 * np.square((_LOGS[:, None] - common) / _CLASS_DEVIATION)
-    return (usual * np.exp(_LOGS @ softmax(near + by_class, axis=0))).astype(np.float32)
+    # The first labels are typical images, which are easier than the rest.
+    caution = 1 - 5 / max(len(own_logits), 30)
+    return (caution * usual * np.exp(_LOGS @ softmax(near + by_class, axis=0))).astype(np.float32)
 
 
 def chances_of_slips(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from ulda_jax.labelling import tags
 from ulda_jax.labelling.calibration import chances_of_slips
 from ulda_jax.labelling.head_fits import HeadFit
 
-_WORTH_A_LOOK = 0.4
+_WORTH_A_LOOK = 0.3
 
 
 class Doubt(NamedTuple):
@@ -34,7 +34,7 @@ def of_classes(
     targets, given = np.eye(len(classes))[labels], labels[fit.rows]
     tried = tags.ridges(unit(features.astype(np.float64)), targets)[2]
     second = tried[np.square(tried - targets).sum(axis=(1, 2)).argmin()][fit.rows]
-    logits = sum(x / (x.std(axis=1).mean() + TINY) for x in (fit.logits, second))
+    logits = np.sum([x / (x.std(axis=1).mean() + TINY) for x in (fit.logits, second)], axis=0)
     found = zip(fit.rows, given, np.argmax(logits, 1), chances_of_slips(logits, given), strict=True)
     return _listed([Doubt(r, classes[a], classes[b], float(p)) for r, a, b, p in found if a != b])
 
@@ -46,7 +46,7 @@ def of_tags(held_out: np.ndarray, marks: np.ndarray, names: Sequence[str]) -> li
     chances, words = chances_of_slips(logits[:, None] * [0, 1], given), ("no", "yes")
     return _listed(
         [
-            Doubt(row, f"{names[column]}: {words[said]}", words[1 - said], float(chance))
+            Doubt(row, f"{names[int(column)]}: {words[said]}", words[1 - said], float(chance))
             for row, column, said, chance in zip(rows, columns, given, chances, strict=True)
         ]
     )

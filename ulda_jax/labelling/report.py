@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy  # which loads `stats`, a slow import, only when it is used
 
 from ulda_jax import inference
 from ulda_jax._base.errors import UldaError
@@ -32,6 +33,14 @@ _MISSING = (
 _FOREIGN = (
     "The audit was not drawn in this project's order, with this seed. It is taken to be a random "
     "sample of the images{}."
+)
+_OUTDATED = (
+    "The audit was drawn among the unlabelled images, and those have changed since. It says "
+    "nothing of this table: draw a new one."
+)
+_UNVOUCHED = (
+    "The audit cannot show that any rows meet the target unchecked. For 95% it takes at least 45 "
+    "answers, and for 99% at least 230."
 )
 _SEEN = (
     "The classifier was fitted to some of these images, so they cannot show its accuracy on new "
@@ -64,7 +73,7 @@ def build(
     predictions = predictions or project.predict(unknown=unknown)
     classifier, answers = project.classifier(), project.answers(audit=True)
     rows = PredictionList((x for x in predictions.rows if x.label or x.tags), classifier.classes)
-    others = [x.label for x in [*answers.entries, *(row for row in rows if row.given)]]
+    others = [entry.label for entry in answers.entries] + [x.label for x in rows if x.given]
     others = answers.tags if classifier.tagged else others
     table = Table.of(rows, sorted({*others} - {"", *classifier.classes}))
     named, everything = project.groups, np.ones(len(rows), bool)
@@ -86,13 +95,13 @@ def build(
         audited = _audited(project, table, sample, unknown, notes)
     else:
         notes.append(_NO_AUDIT)
-    report = {"format_version": FORMAT_VERSION, "tagged": classifier.tagged, "notes": notes}
+    report: Report = {"format_version": FORMAT_VERSION, "tagged": classifier.tagged, "notes": notes}
     report |= section(everything) | {"unreadable": unreadable}
     if audited:
         report["audit"] = audited.summary()
-        if predicted := audited.accuracy(table.predicted.any(axis=1)):
+        if predicted := audited.accuracy(table.predicted.sum(axis=1) > 0):
             report["accuracy"]["predicted"] = predicted
-        elif table.predicted.any():
+        elif table.predicted.any() and report["audit"]["size"]:
             notes.append("No image of the audit is still a prediction, so those are not measured.")
         report["accuracy"] |= as_new
     if audited and target is not None:
@@ -100,8 +109,10 @@ def build(
         paths = [rows[row].path for row in queue]
         report["target"] = {"accuracy": target, "confidence": figures.CONFIDENCE}
         report["target"] |= {"rows": len(paths), "paths": paths}
-        notes += ["The audit vouches for no row at this target. A larger one may."] * (not vouched)
+        notes += [_UNVOUCHED] * (not vouched)
     report["groups"] = {t: section(group_of == n) for n, t in enumerate(titles.tolist()) if named}
+    if len(titles) > 1 and as_new:
+        notes.append(f"Accuracy on new images is for new groups, going by these {len(titles):,}.")
     keys = ("path", "label", "likelier", "doubt")
     report["doubts"] = [dict(zip(keys, doubt, strict=True)) for doubt in classifier.doubts]
     made_by = report["made_by"] = provenance.made_by(project)
@@ -132,16 +143,30 @@ def _audited(
     answers, labels = project.answers(audit=True), project.answers().events
     names = [str(row.path) for row in table.rows]
     frame, row_of = np.ones(len(names), bool), {name: row for row, name in enumerate(names)}
-    if sample.foreign:  # the release before the history drew among the unlabelled images only
+    drawn = [name for name in sample.names if name in row_of]
+    if len(sample.names) > sample.ours:  # drawn, it may be, among the unlabelled images only
         old = [name in labels and labels[name].origin == IMPORTED for name in names]
-        frame = table.predicted.any(axis=1) | ~(np.array(old) | (not labels))
-        known = f", apart from the {np.sum(~frame):,} labelled before, which count as right"
-        notes.append(_FOREIGN.format("" if frame.all() else known))
-    drawn = [name for name in sample.names if name in row_of and frame[row_of[name]]]
+        unlabelled = (table.predicted.sum(axis=1) > 0) | ~(np.array(old) | (not labels))
+        if _outdated(table.doubt, unlabelled, [row_of[name] for name in drawn]):
+            drawn = [name for name in sample.names[: sample.ours] if name in row_of]
+            notes += [_OUTDATED] * (not drawn)
+        else:
+            frame, drawn = unlabelled, [name for name in drawn if unlabelled[row_of[name]]]
+            known = f", apart from the {np.sum(~frame):,} labelled before, which count as right"
+            notes.append(_FOREIGN.format("" if frame.all() else known))
     given = zip(answers.entries, audit.truth_of(answers, table.names), strict=True)
     truth_of, blank = {e.name: truth for e, truth in given}, np.full(len(table.names), np.nan)
     truth = np.reshape([truth_of.get(name, blank) for name in drawn], (-1, len(blank)))
     return Audited(table, frame, np.array([row_of[name] for name in drawn], int), truth, unknown)
+
+
+def _outdated(doubt: np.ndarray, unlabelled: np.ndarray, rows: list[int]) -> bool:
+    """Whether review has taken the surest rows, or the least sure, and passed over the audit's."""
+    drawn = np.isin(np.arange(len(doubt)), rows)
+    sample, rest = doubt[unlabelled & drawn], doubt[unlabelled & ~drawn]
+    if unlabelled.mean() > 0.9 or not (len(sample) and len(rest)):
+        return False
+    return bool(scipy.stats.mannwhitneyu(sample, rest).pvalue < 0.01)
 
 
 def _as_new(project: "Project", sample: Sample, notes: list[str]) -> Report:

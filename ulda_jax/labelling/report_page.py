@@ -92,8 +92,9 @@ def report_html(project: "Project", report: dict[str, Any]) -> str:
 def _dots(project: "Project") -> dict[str, list[list[float]]]:
     """Places on the map by label, the commonest first, so that no rare class is covered."""
     embedded, classifier = project.features.embedded(), project.classifier()
-    features, pool = embedded.rows[:_MOST_DOTS], embedded.rows.mapped()  # in a random order
-    places = folder_map(pool, project.features.duplicates()).place(features).tolist()
+    features, duplicates = embedded.rows[:_MOST_DOTS], project.features.graph().duplicates
+    layout = folder_map(embedded.rows.mapped()[: len(duplicates)], duplicates)
+    places = layout.place(features).tolist()  # the rows are in a random order
     scores, names = classifier.scores(features), np.array(classifier.classes, object)
     own = recognise(classifier.given, embedded, project.folder)
     dots: dict[str, list[list[float]]] = {}
@@ -102,7 +103,7 @@ def _dots(project: "Project") -> dict[str, list[list[float]]]:
         if isinstance(answer, dict) and classifier.tagged:
             tags = dict(zip(names, chances > 0.5, strict=True)) | answer
             answer = "; ".join(tag for tag, present in tags.items() if present) or "no tags"
-        dots.setdefault(answer or names[chances.argmax()], []).append(place)
+        dots.setdefault(str(answer or names[chances.argmax()]), []).append(place)
     return dict(sorted(dots.items(), key=lambda item: -len(item[1])))
 
 

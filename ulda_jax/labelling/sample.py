@@ -14,7 +14,7 @@ _EVIDENCE = 10.0  # the log likelihood ratio past which answers are taken to fol
 class Sample(NamedTuple):
     names: list[str]
     missing: set[str]  # those of them that have no answer
-    foreign: bool  # whether any was drawn by the user, or by the release before the history
+    ours: int  # how many we drew. The user drew those after, or a release with no history did
 
 
 def find_sample(order: Sequence[str], answers: Answers) -> Sample:
@@ -30,13 +30,13 @@ def find_sample(order: Sequence[str], answers: Answers) -> Sample:
         for some in (answered | answers.skipped, answers.events)
     )
     if not len(ends := np.flatnonzero(reached) + 1):
-        return Sample([], set(), False)
+        return Sample([], set(), 0)
     asked = np.logical_and.accumulate(has_row)
     front = ends[-1] if asked[ends[-1] - 1] else _front(ends, len(order))
     foreign = bool(front < ends[-1])
     drawn = (np.arange(len(order)) < front) | reached | (foreign & has_row & ~asked)
-    names = [order[place] for place in np.flatnonzero(drawn)]
-    return Sample(names, set(names) - answered, foreign)
+    names = [order[place] for place in np.flatnonzero(drawn).tolist()]
+    return Sample(names, set(names) - answered, int(front))
 
 
 def _front(ends: np.ndarray, size: int) -> int:
