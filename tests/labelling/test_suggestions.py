@@ -9,11 +9,14 @@ from scipy.spatial.distance import cdist
 
 from experiments import suggest as command
 from tests.helpers import SAMPLE_RUN, read_rows, stripes, true_labels, write_labels
+from tests.store.published import write_transformer
 from ulda_jax import Project, UldaError, UldaWarning, selection, suggest
 from ulda_jax.labelling import features, searching
 
 
-@pytest.mark.parametrize("method", selection.METHODS)
+@pytest.mark.parametrize(
+    "method", [pytest.param(x, marks=[pytest.mark.slow] * (x == "svgd")) for x in selection.METHODS]
+)
 def test_rounds_never_repeat_an_image_or_its_near_duplicate(model, photos, tmp_path, method):
     tables = [true_labels(tmp_path / "0.csv", photos, 1)]
     for image in list(photos.glob("*/*.png")):
@@ -39,6 +42,26 @@ def test_iwal_carries_its_state_between_rounds_and_checks_it(model, photos, tmp_
     assert all(second["learners"][0]["weighted_losses"])
     with pytest.raises(UldaError, match="Give every earlier table again|another model"):
         suggest(model, photos, 4, labels=tables, method="iwal_clusters")
+
+
+@pytest.mark.slow
+def test_iwal_goes_on_with_the_class_token_that_it_began_with(photos, tmp_path):
+    source = f"{write_transformer(tmp_path / 'tiny')}@28"
+    tables = [true_labels(tmp_path / "0.csv", photos, 1), tmp_path / "1.csv"]
+    paths = suggest(source, photos, 4, labels=tables[0], method="iwal", output=tables[1])
+    write_labels(tables[1], [(path, path[:6]) for path in paths])
+    then, now = (
+        suggest(source + x, photos, 4, labels=tables, method="iwal") for x in ("", ":patches")
+    )
+    assert now == then
+
+
+def test_a_project_keeps_iwals_state_between_rounds(model, photos):
+    project = Project(photos, {f"kind{x}/0.png": x for x in ("00", "04")}, model=model)
+    for _ in range(2):
+        project.label({path: path[4:6] for path in project.suggest(3, method="iwal")})
+    (state,) = project._iwal_states.values()
+    assert (state["round"], len(state["first_labels"])) == (2, 2)
 
 
 def test_a_pool_that_runs_out_and_a_method_without_labels_say_so(model, photos, tmp_path):

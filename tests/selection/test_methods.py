@@ -62,6 +62,7 @@ def test_uncertainty_takes_the_image_between_two_classes():
     assert choose(round_of(pool, labels, [0, 79], 1), "uncertainty").rows == [17]
 
 
+@pytest.mark.slow
 def test_memory_is_far_below_a_matrix_of_all_pairs():
     pool, labels, _ = clusters([10_000, 10_000])
     choose(round_of(pool[:50], labels, [], 2), "typiclust")  # imports

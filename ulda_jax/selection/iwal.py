@@ -51,8 +51,9 @@ def iwal(round_: Round, clusters: int = 1, scale: float | None = None) -> Choice
     points = unit(compress(unit(np.concatenate([round_.pool, round_.features])), fit_on=size))
     point_of = dict(zip(round_.names, points, strict=True))
     fresh = _stored([VersionSpace.start(_HYPOTHESES)] * min(clusters, size))
-    state = {"seed": round_.seed, "first_labels": labels, "round": 0, "queries": [], "scale": 1.0}
-    state |= {"learners": fresh} | (round_.state or {}) | ({"scale": scale} if scale else {})
+    state: State = {"seed": round_.seed, "first_labels": labels, "round": 0, "queries": []}
+    state.update({"scale": 1.0, "learners": fresh}, **round_.state or {})
+    state["scale"] = scale or state["scale"]
     first: dict[str, str] = state["first_labels"]
     if lost := [name for name in first if name not in point_of]:
         raise UldaError(
