@@ -220,7 +220,7 @@ def objective(
         raise UldaError("rotation_classifier=release needs backbone=conv4 or conv4_leaky.")
 
     side, channels = config.view_size or config.image_size, _map_channels(network)
-    inner = {"steps": config.inner_steps, "rate": config.inner_rate}
+    inner: dict[str, Any] = {"steps": config.inner_steps, "rate": config.inner_rate}
     taught_by = _teacher(config, teacher) if teacher else None
     known: Factories = {
         "episodic": partial(
