@@ -28,7 +28,7 @@ _NODES = 5000
 _MOST_SAMPLED = 4 * _NODES  # to find that many nodes among near-duplicates
 _GROWTH = 1.2  # of what is embedded, at which an early start makes its graph again
 _CLOCK_SECONDS = 2  # by which a file system may round its times
-_LEAST_STEP, _STEP_SECONDS = 64, 2.0
+_LEAST_STEP, _MOST_STEP, _STEP_SECONDS = 64, 256, 2.0
 
 
 class FolderFeatures:
@@ -151,7 +151,7 @@ class FolderFeatures:
             with self._embedding:
                 self._extend(step, silent, "")
             quick = time.monotonic() - started < _STEP_SECONDS / 2  # as from the cache
-            step = 2 * step if quick and self._waiting else _LEAST_STEP
+            step = min(2 * step, _MOST_STEP) if quick and self._waiting else _LEAST_STEP
 
     def has_mended(self) -> bool:
         """Whether a file has changed since it proved unreadable, as one on its way in does."""
