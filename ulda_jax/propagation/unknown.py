@@ -15,7 +15,7 @@ from ulda_jax.propagation.linear import Features, Linear
 from ulda_jax.propagation.spreading import diffuse, sources
 
 _SMALLEST_GRAPH = 100
-_REACHED = 0.1  # of the mass at a class's typical node
+_REACHED, _MEMBER = 0.15, 0.6  # of the mass at a class's typical node
 _PENALTY = 0.002  # of the nodes' total variance
 _MEAN_WEIGHT = 3.0  # of the likeness to a class's mean, beside the regression
 _FLAGGED_SHARE = 0.08  # of the nodes that the labels reach
@@ -61,8 +61,8 @@ def fit_detectors(features: Features, labels: np.ndarray, graph: Graph | None = 
         return Detectors(unit(targets.T @ unit(features)), threshold, threshold - least)
     mass = diffuse(graph, sources(graph, features) @ targets)
     mass /= mass.sum(axis=0)
-    reached = (mass / np.square(mass).sum(axis=0) / _REACHED).clip(0, 1)
-    members = reached * np.square(mass / (mass.sum(axis=1, keepdims=True) + TINY))
+    reach, own = mass / np.square(mass).sum(axis=0), mass / (mass.sum(axis=1, keepdims=True) + TINY)
+    members = np.minimum(reach / _MEMBER, 1) * np.square(own)
     points, shares = graph.coordinates, members / members.sum(axis=0)
     gram = points.T @ points
     gram[np.diag_indices_from(gram)] += _PENALTY * gram.trace()
@@ -73,7 +73,8 @@ def fit_detectors(features: Features, labels: np.ndarray, graph: Graph | None = 
     nodes = points @ graph.axes.T + graph.centre
     means = nodes.T @ shares
     weights = weights + _MEAN_WEIGHT * means / (np.square(means).sum(axis=0) + TINY)
-    likeness, known = (nodes @ weights + bias).max(axis=1), np.square(reached.max(axis=1))
+    likeness = (nodes @ weights + bias).max(axis=1)
+    known = np.square(np.minimum(reach.max(axis=1) / _REACHED, 1))
     order = np.argsort(likeness)
     rank = np.searchsorted(np.cumsum(known[order]), _FLAGGED_SHARE * known.sum())
     return Detectors(np.float32(weights.T), np.float32(likeness[order[rank]]), np.float32(bias))
