@@ -43,6 +43,3 @@ def _use_devices(devices: int) -> None:
     jax.config.update("jax_num_cpu_devices", devices)
     if devices == joblib.cpu_count():
         os.environ["XLA_FLAGS"] = f"{_ONE_THREAD_AN_OPERATION} {flags}"
-
-
-make_a_device_a_core = train_on_one_device_per_core

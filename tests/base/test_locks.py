@@ -26,7 +26,9 @@ with locks.locked(files.as_path(sys.argv[1])):
 """
 
 
-@pytest.fixture(params=["flock", errno.ENOSYS, errno.ENOLCK, "bucket"])
+@pytest.fixture(
+    params=["flock", errno.ENOSYS, pytest.param(errno.ENOLCK, marks=pytest.mark.slow), "bucket"]
+)
 def lock(request, tmp_path, monkeypatch):
     """The lock's path, and the error that flock gives there."""
 

@@ -21,6 +21,7 @@ def embed_to(output, photos):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="the limit is Linux's")
+@pytest.mark.slow
 def test_a_disk_that_fills_gets_one_line_and_the_old_output_stays(photos, tmp_path):
     def with_room_for(size):
         """No file may grow past it."""
@@ -38,6 +39,7 @@ def test_a_disk_that_fills_gets_one_line_and_the_old_output_stays(photos, tmp_pa
     assert [file.read_bytes() for file in output.parent.iterdir()] == [before]
 
 
+@pytest.mark.slow
 def test_a_compiled_program_that_was_cut_short_is_made_again(photos, tmp_path):
     def run():
         shutil.rmtree(tmp_path / "ulda_jax/features", ignore_errors=True)

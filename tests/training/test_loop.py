@@ -49,6 +49,7 @@ def test_the_folder_holds_what_was_yielded_and_evaluate_agrees(finished):
     assert json.loads((workdir / "results.json").read_text())["results"] == [result._asdict()]
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_numbers(finished, tmp_path):
     config, workdir, rows = finished
     assert list(train(config, tmp_path / "same")) == rows
@@ -60,6 +61,7 @@ def test_the_seed_decides_the_numbers(finished, tmp_path):
     ("changes", "tolerance"),
     [({"stream_above_gb": 0, "steps_per_dispatch": 3}, 1e-5), ({"precision": "bfloat16"}, 0.03)],
 )
+@pytest.mark.slow
 def test_streaming_long_dispatches_and_bfloat16_follow_the_plain_run(
     finished, tmp_path, changes, tolerance
 ):
@@ -103,6 +105,7 @@ def test_the_best_on_validation_is_chosen_and_survives_a_resume(finished, tmp_pa
     assert checkpoints.saved_steps(tmp_path / "checkpoints") == [16, 15]
 
 
+@pytest.mark.slow
 def test_neighbours_are_found_each_epoch_and_a_resume_keeps_them(finished, tmp_path):
     changes = {"neighbours": 2, "optimizer": "muon", "view_size": 16, "save_seconds": 0}
     config = dataclasses.replace(finished[0], epochs=3, val_episodes=0, **changes)
@@ -194,6 +197,7 @@ def test_a_run_folder_never_imports_code_by_itself(finished):
         load_model(finished[1])
 
 
+@pytest.mark.slow
 def test_a_folder_keeps_its_last_checkpoint_and_reports_on_a_few_labels(photos, tmp_path):
     labels = true_labels(tmp_path / "labels.csv", photos, 3)
     rows = list(train(tiny_config(photos, labels=str(labels)), tmp_path / "run"))
@@ -214,7 +218,7 @@ def test_the_rate_steps_down_as_in_the_paper_at_any_length(epochs):
     np.testing.assert_allclose(rate[steps], [1e-3, 1e-3, 6e-5, 1.2e-5, 2.4e-6, 2.4e-6], rtol=1e-5)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("platform", ["cuda", pytest.param("tpu", marks=pytest.mark.slow)])
 def test_the_paper_step_lowers_for_accelerators(photos, tmp_path, monkeypatch, platform):
     config = Config(data=str(photos), precision="bfloat16")
     with open_run(config, tmp_path / "run") as run:
@@ -229,6 +233,7 @@ def test_the_paper_step_lowers_for_accelerators(photos, tmp_path, monkeypatch, p
 
 
 @pytest.mark.parametrize("head", ["poincare", "lorentz", "kernel", "svm"])
+@pytest.mark.slow
 def test_the_loss_falls_with_other_heads_and_testing_may_use_other_shots(finished, tmp_path, head):
     changes = {"epochs": 1, "episodes_per_epoch": 240, "learning_rate": 0.02, "val_episodes": 0}
     config = dataclasses.replace(finished[0], head=head, eval_shots=(3,), **changes)

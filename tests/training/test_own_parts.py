@@ -37,6 +37,7 @@ def splits(benchmark_folder):
     return {x: data.load(benchmark_folder, x, 16, channels=1) for x in ("train", "val", "test")}
 
 
+@pytest.mark.slow
 def test_objects_give_the_run_that_their_names_give(benchmark_folder, splits, tmp_path):
     named = tiny_config(benchmark_folder, optimizer="sgd")
     rates = jnp.asarray(learning_rates(named))

@@ -39,6 +39,7 @@ def test_the_statistics_are_those_of_the_images_even_if_sorted_by_class(count, t
         learner.with_statistics_of(state, images[:0])
 
 
+@pytest.mark.slow
 def test_clean_statistics_change_the_model_and_not_the_training(tmp_path):
     config = tiny_config("", backbone="")
     losses = {}
@@ -52,6 +53,7 @@ def test_clean_statistics_change_the_model_and_not_the_training(tmp_path):
     np.testing.assert_allclose(variables["batch_stats"]["norm"]["var"], expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_views_grow_for_the_last_quarter_also_after_a_resume(tmp_path):
     inner = objectives.many_way(heads.normalised())
 

@@ -138,6 +138,3 @@ def _split_images(call: Callable[..., Any], args: Any, kwargs: Any, context: Any
     split = partial(jax.lax.with_sharding_constraint, shardings=_along(_IMAGE_AXIS))
     features = call(split(args[0]), *args[1:], **kwargs)
     return split(features) if isinstance(features, jax.Array) and features.ndim else features
-
-
-Team = DeviceGroup

@@ -8,6 +8,7 @@ import hashlib
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,7 @@ def part_digests(
         "sampler": (sampler.draw, sampling.state, key),
         "views": (stepper.views, key, drawn),
         "backbone": (
-            lambda *given: infer_training(learner.backbone, *given, key),
+            partial(infer_training, learner.backbone, key=key),
             state.variables,
             episode.support,
         ),

@@ -55,7 +55,7 @@ class Feed:
         self.pool = None if streams else group.replicated(pixels.mapped())
 
         def draw(state: Tree, seed: Array, first: Array) -> Tree:
-            def episode(key: Array, number: Array) -> Tree:
+            def episode(key: Array, number: Tree) -> Tree:
                 indices = sampler.draw(state, key)
                 if masks_twins:
                     return indices, sampler.sources(state, indices)
