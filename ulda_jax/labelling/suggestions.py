@@ -145,7 +145,7 @@ def _from_the_sample(project: Project, method: str, count: int, settled: set[str
     """Only the graph's sample of the folder is embedded."""
     answers, known = project.embedded_answers()
     graph = project.features.graph()
-    embedded, size = project.features.embedded(1), len(graph.duplicates)
+    embedded, size = project.features.embedded(1), graph.pool_size
     names, pool = [entry.name for entry in embedded.entries[:size]], embedded.rows.mapped()[:size]
     groups = project.groups
     if extra := _beyond_the_sample(groups, names, settled, count):

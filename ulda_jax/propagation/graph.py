@@ -41,6 +41,11 @@ class Graph(NamedTuple):
     neighbours: int
     links: "scipy.sparse.csr_array"
 
+    @property
+    def pool_size(self) -> int:
+        """How many rows the pool has, be they nodes or not."""
+        return len(self.duplicates)
+
     def project(self, features: Features) -> Float[np.ndarray, "images axes"]:
         """Put any images on the graph's axes.
 
