@@ -70,7 +70,14 @@ def test_the_command_goes_from_a_folder_to_results_and_a_kill_loses_nothing(
     assert placed == on_disk(batch)
 
 
-@pytest.mark.parametrize("then", ["the tab waits", "it is reloaded", "the port is another"])
+@pytest.mark.parametrize(
+    "then",
+    [
+        "the tab waits",
+        pytest.param("it is reloaded", marks=pytest.mark.slow),
+        pytest.param("the port is another", marks=pytest.mark.slow),
+    ],
+)
 def test_labels_given_while_the_app_is_down_are_saved_once_it_is_back(
     visit, images, features, table, then
 ):
@@ -105,6 +112,7 @@ def test_labels_given_while_the_app_is_down_are_saved_once_it_is_back(
         assert sorted(on_disk(table).values()) == ["cat", "cat", "cat", "dog"]
 
 
+@pytest.mark.slow
 def test_labelling_with_undo_skips_and_merges(visit, images, features, table):
     with app_on(images, features(), table) as address:
         page = visit(f"{address}#review")
@@ -146,6 +154,7 @@ def test_an_image_that_has_not_arrived_takes_no_answer(visit, images, features, 
 
 
 @pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")
+@pytest.mark.slow
 def test_two_tabs_and_a_spreadsheet_lose_no_label(visit, images, features, table):
     with app_on(images, features(), table) as address:
         one, two = visit(address), visit(address)

@@ -84,6 +84,7 @@ def test_reviewing_corrects_a_few_and_accepts_the_rest(visit, images, features, 
         assert len(read_table(table)) == 21
 
 
+@pytest.mark.slow
 def test_accepted_predictions_are_told_apart_and_taken_back_after_a_restart(
     visit, images, features, table
 ):
@@ -129,6 +130,7 @@ def test_paging_passes_over_no_image_and_a_confirmed_label_is_not_doubted_again(
 
 
 @pytest.mark.parametrize("tags", [(), ("defective",)])
+@pytest.mark.slow
 def test_a_tile_whose_prediction_has_changed_is_not_accepted_as_the_old_one(
     visit, images, features, table, tags
 ):
@@ -173,6 +175,24 @@ def test_more_like_this_works_from_one_label(visit, images, features, table):
         assert on_disk(table) == dict.fromkeys([first, *found], "rare")
 
 
+@pytest.mark.slow
+def test_a_text_finds_images_if_the_model_reads_text(visit, images, features, table, monkeypatch):
+    def scores(_, rows, texts):
+        return rows[:, [int(texts[0][-1])]]  # the features' nth axis is the nth subfolder
+
+    monkeypatch.setattr("ulda_jax.app.explaining.reads_text", lambda _: True)
+    monkeypatch.setattr("ulda_jax.labelling.searching.reads_text", lambda _: True)
+    monkeypatch.setattr("ulda_jax.labelling.searching.text_scores", scores)
+    with app_on(images, features(), table) as address:
+        page = visit(f"{address}#review")
+        page.get_by_role("searchbox").fill("stripes of sort 2")
+        page.keyboard.press("Enter")
+        assert set(map(truth, found := tiles(page))) == {"kind09"}
+        page.keyboard.type("found\n")
+        expect_saved(page, 1)
+        assert on_disk(table) == {found[0]: "found"}
+
+
 def test_a_lasso_on_the_map_selects_images_to_review(visit, images, features, table):
     helpers.true_labels(table, images, 2)
     with app_on(images, features(), table, group="folder") as address:
@@ -198,6 +218,7 @@ def test_a_lasso_on_the_map_selects_images_to_review(visit, images, features, ta
         expect_saved(page, 8, accepted=24)
 
 
+@pytest.mark.slow
 def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
     visit, images, features, table, tmp_path
 ):
@@ -292,6 +313,7 @@ def test_tags_are_answered_reviewed_and_audited(visit, images, features, table, 
     assert all(row.tags["damp"] == (truth(row.path) == "kind00") for row in predicted)
 
 
+@pytest.mark.slow
 def test_a_phone_can_label_and_accept(visit, images, features, table):
     names = "a-very-long-class-name" * 4, "dog", "polymorphonuclear", "rolled_in_scale"
     helpers.write_labels(

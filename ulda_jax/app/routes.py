@@ -24,6 +24,7 @@ from ulda_jax.labels.table_file import UnsavedError
 _STATIC = Path(__file__).with_name("static")
 _SIDES = {"small": 256, "large": 1400, "full": 16_384}  # browsers show none much larger
 _FIRST_ROUND, _LATER_ROUNDS = 30, 10
+_WIDE_CHOICE = 600  # embedded images
 _MOST_AUDITED = 2000  # in one draw
 _MOST_REQUEST_BYTES = 2**26
 _CACHED = {"Cache-Control": "private, max-age=86400"}
@@ -125,6 +126,8 @@ def _labels(session: Session, access: Access) -> Blueprint:
         project = session.project
         waiting = [p for p in _sent("waiting", list, []) if p in project.labels.names.entries]
         count = max(_FIRST_ROUND - len(project.answers().entries) - len(waiting), _LATER_ROUNDS)
+        if project.features.remaining and len(project.features.embedded().entries) < _WIDE_CHOICE:
+            count = _LATER_ROUNDS  # the rest are better chosen once there are more to choose from
         return project.suggest(count, exclude=waiting)
 
     @routes.post("/audit")

@@ -43,7 +43,7 @@ class Session:
         self._failure, self._watched, self._told = "", False, threading.Event()
 
     def report(self, task: str, done: int = 0, total: int = 0) -> None:
-        """Say what the start is waiting for. It is a `Progress`.
+        """Say what the user is waiting for. It is a `Progress`.
 
         Args:
             task: Its name.
@@ -109,8 +109,8 @@ class Session:
             try:
                 task()
                 self._problems[name] = ""
-            except (UldaError, OSError) as error:
-                self._problems[name] = str(error)
+            except Exception as error:  # or the work would stop, with no word of it on the page
+                self._problems[name] = str(error) or repr(error)
             wait = max(pause, (time.thread_time() - started) * (1 / busy - 1))
 
     @property
@@ -141,6 +141,7 @@ class Session:
         return {
             "folder": self._name,
             "phase": "ready",
+            **self._progress,
             "images": images,
             "embedded": images - project.features.remaining,
             "tableName": canonical(self.table.name),

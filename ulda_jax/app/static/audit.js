@@ -76,7 +76,7 @@ export function auditScreen({answers, store, connection}) {
         report => (report.audit
           ? figures(report, el("div.actions", {}, actions(true)))
           : message("No result yet", report.notes.join(" ") || "No image of the sample has an answer.", actions())),
-        error => el("div", {}, unavailable(error, load), el("div.message", {}, el("div.actions", {}, actions()))));
+        error => unavailable(error, load, ...actions()));
     if (!answering && stamp === connection.stamp) fill(element, shown);
   });
 

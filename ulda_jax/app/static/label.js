@@ -6,7 +6,7 @@ import {answerOf, isAccepted, isDone} from "shared/table.js";
 import {link, moreLike, waiting} from "./parts.js";
 import {ask} from "./server.js";
 
-const ASK_AHEAD = 5; // more are fetched while this many are left, so that no one waits for them
+const ASK_AHEAD = 4; // more are fetched while this many are left, so that no one waits for them
 const RECALLED = 12; // earlier answers that lead the queue, to look back at
 const RETRY_MS = 2000;
 const ENOUGH_TO_REVIEW = 30;

@@ -5,21 +5,25 @@ import {dropDown, number} from "./parts.js";
 
 const TARGETS = [0.8, 0.9, 0.95, 0.98, 0.99];
 
-export function listMenu({connection, onOpen}) {
-  const entries = el("div.entries");
+export function searchBox(onOpen) {
   const text = el("input", {type: "search", placeholder: "Describe what to find", ariaLabel: "Describe what to find", maxLength: 200});
-  const search = el("form", {role: "search", onsubmit}, text);
-  const element = el("nav.lists", {ariaLabel: "Lists"}, search, entries);
-  let [ids, openId] = [[], null];
 
   function onsubmit(event) {
     event.preventDefault();
+    text.blur(); // so that the next number is an answer
     if (text.value.trim()) onOpen(`text:${text.value.trim()}`);
   }
 
+  return el("form", {role: "search", onsubmit}, text);
+}
+
+export function listMenu({connection, onOpen}) {
+  const entries = el("div.entries");
+  const element = el("nav.lists", {ariaLabel: "Lists"}, connection.state.searchesText && searchBox(onOpen), entries);
+  let [ids, openId] = [[], null];
+
   function render(lists, open) {
     [ids, openId] = [lists.map(({id}) => id), open.id];
-    search.hidden = !connection.state.searchesText;
     const entry = ({id, title, size}) => el("button", {name: id, ariaCurrent: id === open.id, onclick: () => onOpen(id)},
       className(title), size !== null && el("span.count", {}, number(size)));
     fill(entries, ...[...Map.groupBy(lists, ({section}) => section)].map(([section, some]) => [el("h3", {}, section), ...some.map(entry)]));

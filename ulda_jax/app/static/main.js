@@ -54,8 +54,10 @@ function renderStatus() {
 }
 
 function renderEmbedding() {
-  const {embedded, images} = connection.state;
-  fill(embedding, connection.isEmbedding && [
+  const {embedded, images, task, done, total} = connection.state;
+  fill(embedding, done < total ? [
+    el("progress", {max: total, value: done, ariaLabel: task}), `${task}: ${number(done)} of ${number(total)}.`,
+  ] : connection.isEmbedding && [
     el("progress", {max: images, value: embedded, ariaLabel: "Images read"}),
     `Read ${number(embedded)} of ${count(images, "image")}, in a random order. Suggestions and predictions are of those.`,
   ]);

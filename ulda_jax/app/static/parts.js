@@ -21,5 +21,5 @@ export const waiting = (heading, progress = {}, text = "") =>
   message(heading, text, el("progress", {ariaLabel: heading, ...progress}));
 
 /** Why there are no predictions. Mostly it is for want of labels. */
-export const unavailable = (error, retry) =>
-  message("No predictions yet", error.message, link("Go on labelling", "label", ".primary"), button("Try again", retry));
+export const unavailable = (error, retry, ...more) =>
+  message("No predictions yet", error.message, link("Go on labelling", "label", ".primary"), button("Try again", retry), ...more);

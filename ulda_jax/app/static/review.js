@@ -6,7 +6,7 @@ import {picker} from "shared/picker.js";
 import {cellsOf, isAccepted, isDone, tagColumn} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
 import {detailPanel} from "./detail.js";
-import {listMenu, listToolbar} from "./lists.js";
+import {listMenu, listToolbar, searchBox} from "./lists.js";
 import {Pages} from "./pages.js";
 import {dropDown, inReview, number, unavailable, waiting} from "./parts.js";
 import {oneAtATime} from "./server.js";
@@ -46,7 +46,7 @@ export function reviewScreen({labels, connection}) {
       select(0, focusIsFree());
       menu.reveal();
     } catch (error) {
-      if (error.final || !pages.view) fill(element, unavailable(error, () => open()));
+      if (error.final || !pages.view) fill(element, unavailable(error, () => open(), connection.state.searchesText && searchBox(open)));
     }
   });
 

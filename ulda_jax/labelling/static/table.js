@@ -94,13 +94,14 @@ function provenance({origin, confirmed = "", ...cells}) {
   return origin === undefined ? {} : {...Object.fromEntries(marks), confirmed};
 }
 
-/** `edits`, and those that keep each class's key in its rows. */
+/** `edits`, and those that keep each class's key in one of its rows at least, and no other key. */
 function withKeys(table, edits) {
   const wanted = new Map(edits);
   const keys = new Map(classesOf(table).map(({name, key}) => [name, key]));
   const after = applied(table, {rows: edits.map(([path, to]) => ({path, to})), force: true});
   const surviving = classesOf(after).map(({name}) => keys.get(name));
   const free = new Set(KEYS.filter(key => !surviving.includes(key)));
+  const recorded = new Set([...after.rows.values()].filter(({label, key}) => key && key === keys.get(label)).map(({label}) => label));
   for (const [path, {label, key = ""}] of after.rows) {
     if (label && !keys.has(label)) {
       // A corrected name takes over the key of the name that it replaces.
@@ -108,7 +109,8 @@ function withKeys(table, edits) {
       keys.set(label, choices.find(choice => free.delete(choice)) ?? "");
     }
     const proper = label ? keys.get(label) : "";
-    if (key !== proper) wanted.set(path, {...wanted.get(path), key: proper});
+    if (key !== proper && (key || wanted.has(path) || !recorded.has(label))) wanted.set(path, {...wanted.get(path), key: proper});
+    recorded.add(label);
   }
   return wanted;
 }
