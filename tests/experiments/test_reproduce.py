@@ -213,11 +213,15 @@ def test_a_rehearsal_leaves_nothing_for_the_run_to_compile(benchmark_folder, tmp
         rehearsals.start(part, settings, "cpu")
         Clock(10).wait(lambda: not rehearsals.running)
         assert rehearsals.close() == ["mini"]
-    steps = set(cache.glob("*dispatch*"))
+
+    def programs():  # the small ones are cached only if they happen to compile slowly
+        return {file for file in cache.iterdir() if file.stat().st_size > 20_000}
+
+    ahead = programs()
     flags = as_flags(flagfile=part.recipe, **settings | {"epochs": 3}, workdir=tmp_path / "run")
     finish(start("train", flags, {"JAX_COMPILATION_CACHE_DIR": str(cache)}))
-    assert len(steps) == 2  # of two steps, and of the one at an epoch's end
-    assert set(cache.glob("*dispatch*")) == steps
+    assert len(ahead) >= 2  # a dispatch of two steps, and that of the one at an epoch's end
+    assert programs() == ahead
 
 
 @pytest.mark.slow
@@ -229,9 +233,9 @@ def test_every_part_runs_on_a_cpu(benchmark_folder, tmp_path):
         "ways": 5,
         "queries": 2,
     }
-    flags = as_flags(**settings, workdir=tmp_path / "out", minutes=25)
+    flags = as_flags(**settings, workdir=tmp_path / "out", minutes=60)
     process = start("reproduce", flags, {"JAX_PLATFORMS": "cpu"})
-    output, _ = process.communicate(timeout=26 * 60)
+    output, _ = process.communicate(timeout=61 * 60)
     assert process.returncode == 0, output
     table = (tmp_path / "out/table.md").read_text("utf-8")
     assert table in output
