@@ -54,8 +54,8 @@ class Schedule:
 
     def run(self) -> None:
         waiting = [x for x in self.parts if self.progress.of(x.name).state != "done"]
-        # What failed before goes last, or it could use up the time of every call.
-        waiting.sort(key=lambda part: self.progress.of(part.name).state == "failed")
+        # What had trouble before goes last, or it could use up the time of every call.
+        waiting.sort(key=lambda part: bool(self.progress.of(part.name).note))
         with closing(Rehearsals(self.workdir / LOGS)) as rehearsals:
             for part in [x for x in waiting if self._needs_compiling(x)][: self.compile_ahead]:
                 rehearsals.start(part, self._settings(part), self.progress.platform)
@@ -67,6 +67,10 @@ class Schedule:
                 if self.clock.left < _LEAST_SECONDS:
                     return
                 self._attempt(part, part.weight / (sum(x.weight for x in waiting[place:]) or 1))
+                outcome = self.progress.of(part.name)
+                had_it_all = place == 0 and not self.clock.signal
+                if part.benchmark and outcome.state == "stopped" and had_it_all:
+                    outcome.note = "It cannot resume, and needs more minutes than the call had."
 
     def _needs_compiling(self, part: Part) -> bool:
         outcome = self.progress.of(part.name)

@@ -77,8 +77,9 @@ def markdown(workdir: Path, progress: Progress) -> str:
             "**There is no accelerator, so every part is shortened.** These figures show that the "
             "parts run, and cannot be compared with published ones."
         )
-    flags = as_flags(ON_A_CPU if progress.platform == "cpu" else ON_AN_ACCELERATOR)
-    blocks.append(f"Every recipe is changed by `{' '.join([*flags, *progress.flags])}`.")
+    ours = as_flags(ON_A_CPU if progress.platform == "cpu" else ON_AN_ACCELERATOR)
+    flags = {flag.partition("=")[0]: flag for flag in (*ours, *progress.flags)}
+    blocks.append(f"Every recipe is changed by `{' '.join(flags.values())}`.")
     blocks.append(table(_row(part, workdir, progress) for part in PARTS))
     if notes := [f"- `{name}`: {x.note}" for name, x in outcomes.items() if x.note]:
         blocks.append("\n".join(notes))

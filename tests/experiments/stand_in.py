@@ -20,6 +20,9 @@ def main(command, *arguments):
         file.write(json.dumps({"part": run.name, **flags}) + "\n")
     if command == "benchmark":
         print("noise\n| Check | Verdict |\n|---|---|\n| Loss | ok |\nWarning: No PyTorch.")
+        if act == "outlast":
+            Path("time_is_up").touch()
+            time.sleep(300)
         sys.exit(act == "fail")
     if act == "fail":
         sys.exit("Error: Cannot find the data.")

@@ -108,6 +108,12 @@ def test_the_end_of_the_time_or_a_signal_lets_the_run_save_and_the_next_call_res
     assert names(call()[1]) == ORDER[1:]
 
 
+def test_a_check_that_takes_a_whole_call_does_not_hold_up_the_next(call):
+    assert names(call("--parts=check,mini", check="outlast")[1]) == ["check"]
+    assert "needs more minutes" in text()
+    assert names(call("--parts=check,mini")[1]) == ["mini", "check"]
+
+
 def test_a_part_that_hangs_is_given_up(call, monkeypatch):
     hung = Path("out/mini/worker")
     silence = property(lambda job: 999 * (hung.exists() and job._log.stem == "mini"))
