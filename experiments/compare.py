@@ -12,11 +12,10 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import Bars, table
 from experiments.support.flagfiles import Given
-from ulda_jax.images.preprocessing import FLAG_HELP
-from ulda_jax.labelling.comparison import Comparison, compare
-from ulda_jax.labelling.head_fits import AUTO, COSINE
-from ulda_jax.store.combined import AnyModel
-from ulda_jax.store.loading import DEFAULT_MODELS, load_model
+from ulda_jax import compare, load_model
+from ulda_jax.images import FLAG_HELP
+from ulda_jax.labelling import Comparison
+from ulda_jax.store import DEFAULT_MODELS, AnyModel
 
 DEFAULT = "default"
 RESNET = "timm/resnet18.a1_in1k"
@@ -31,7 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
         f"size. Default: {', '.join(USUAL)}."
     )
     options.define_repeated(values, "model", text)
-    options.define(values, "head", (AUTO, COSINE), "The heads to try on each model.")
+    options.define(values, "head", ("auto", "cosine"), "The heads to try on each model.")
     options.define(values, "backbone", "", "module:factory, if a model has a backbone of your own.")
     options.define(values, "pixel_range", "", FLAG_HELP["pixel_range"])
     options.define(values, "bands", (), FLAG_HELP["bands"], int)

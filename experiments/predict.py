@@ -3,21 +3,16 @@
 ulda predict --labels=labels.csv --images=photos
 """
 
-from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
-from ulda_jax import UldaError
-from ulda_jax.files import as_path
-from ulda_jax.labelling import report as reports
-from ulda_jax.labelling.outputs import check_replaceable, write_predictions
-from ulda_jax.labelling.predictions import DISAGREEING_NOTE, Prediction
-from ulda_jax.labelling.report_page import check_report_replaceable, write_report
-from ulda_jax.labelling.sorting import check_sortable, sort_into
-from ulda_jax.labels.sheets import guard
+from ulda_jax import Prediction, UldaError
+from ulda_jax.labelling import check_output, write_results
+from ulda_jax.labels import guard
 
 _ABOUT_UNKNOWN = "--unknown also takes some images of your own classes: "
 
@@ -40,24 +35,16 @@ def run(values: flags.FlagValues, _: Given) -> None:
 
 def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
     output = options.output_path(values.output, ".csv")
-    check_replaceable(output, values.labels + values.audit)
-    check_report_replaceable(output)
-    sorted_folder = as_path(values.sort_into)
-    if values.sort_into:
-        check_sortable(sorted_folder, Path(values.images).expanduser(), output)
-    elif values.copy:
+    check_output(output, values.labels + values.audit)
+    if values.copy and not values.sort_into:
         raise UldaError("--copy is for --sort_into. Give that too.")
     project = classifying.project_from(values, scan())
-    reports.check_target(project, target := values.target or None)
-    found, classifier = project.predict(unknown=values.unknown), project.classifier()
-    report = reports.build(project, target=target, unknown=values.unknown, predictions=found)
-    if target:
-        marked = set(report["target"]["paths"])
-        found["check"] = ["yes" if path in marked else "" for path in found["path"]]
-    write_predictions(output, found)
-    write_report(output, project, report)
+    settings: dict[str, Any] = {
+        name: values[name].value for name in ("unknown", "sort_into", "copy")
+    }
+    found, report, placed = write_results(project, output, target=values.target or None, **settings)
+    classifier, predictions = project.classifier(), found.rows
     print(trust.of_fit(classifier), trust.of_report(report), sep="\n")
-    predictions = found.rows
     _remark(predictions, list(report["counts"]))
     if values.unknown:
         enough = classifier.check.calibrated
@@ -68,12 +55,11 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
     print(f"\nWrote {len(predictions):,} rows to {output}.")
     print(f"Wrote the report to {output.with_suffix('.html')} and {output.with_suffix('.json')}.")
     if values.sort_into:
-        count = sort_into(sorted_folder, predictions, project.folder.entries, copy=values.copy)
-        print(f"Sorted {count:,} images into {sorted_folder}.")
+        print(f"Sorted {placed:,} images into {values.sort_into}.")
 
 
 def _remark(predictions: list[Prediction], classes: list[str]) -> None:
-    if disputed := sum(row.note.startswith(DISAGREEING_NOTE) for row in predictions):
+    if disputed := sum(row.note.startswith("your label;") for row in predictions):
         print(f"Your labels stand. The model disagrees with {disputed:,}, as their notes say.")
     names = (*classes, *(row.path for row in predictions))
     if name := next((name for name in names if guard(name) != name), None):

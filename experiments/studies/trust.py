@@ -18,7 +18,7 @@ from ulda_jax import Project, UldaWarning, embed, inference, load_model
 from ulda_jax.files import atomic, write_text
 
 _TARGET, _AUDIT, _SITES = 0.95, 200, 3
-_RUNS_A_FOLDER, _MOST_IMAGES = 10, 800
+_RUNS_A_FOLDER, _MOST_IMAGES = 5, 800
 _FRAMES, _JITTER = 4, 0.2  # a burst's mean length, and its frames' spread, of the nearest scene's
 
 

@@ -7,7 +7,7 @@ from absl import flags
 from experiments.support import options
 from experiments.support.display import Bars
 from ulda_jax import Classifier, Project, UldaError
-from ulda_jax.images.folders import Folder
+from ulda_jax.images import Folder
 
 SUFFIX = ".ulda"
 _REFITTING = ("refine", "image_size", "combine", "pixel_range", "bands", "pad")

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from experiments.support.display import table
-from ulda_jax import Classifier, Project
-from ulda_jax.labelling.report import of_classifier
-from ulda_jax.labelling.report_page import ACCURACIES
+from ulda_jax import Classifier
+from ulda_jax.labelling import ACCURACIES
 
 _MOST_ROWS = 15
 _MOST_CONFUSIONS = 5
@@ -33,10 +32,6 @@ def of_fit(classifier: Classifier) -> str:
     return "\n".join(lines)
 
 
-def of_export(project: Project) -> str:
-    return "\n".join(_accuracies(of_classifier(project)))
-
-
 def of_report(report: Mapping[str, Any]) -> str:
     counts, shares, audit = report["counts"], report.get("shares", {}), report.get("audit", {})
     rows = [
@@ -56,7 +51,7 @@ def of_report(report: Mapping[str, Any]) -> str:
         lines.append(_first(rows, "answers"))
         for confusion in audit["confusions"][:_MOST_CONFUSIONS]:
             lines.append("  {true} taken for {predicted}: {count}".format(**confusion))
-    lines += ["", *_accuracies(report)]
+    lines += ["", *accuracies(report)]
     if target := report.get("target"):
         lines.append(
             f"To reach {target['accuracy']:.1%} with {target['confidence']:.0%} confidence, check "
@@ -67,7 +62,7 @@ def of_report(report: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _accuracies(report: Mapping[str, Any]) -> Iterator[str]:
+def accuracies(report: Mapping[str, Any]) -> Iterator[str]:
     if figures := report.get("accuracy"):
         yield "Accuracy, with its 95% interval:"
         yield from (f"  {ACCURACIES[key]}: {_figure(figure)}" for key, figure in figures.items())

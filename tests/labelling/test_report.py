@@ -144,7 +144,7 @@ def test_the_last_releases_audit_was_drawn_among_the_unlabelled_and_still_counts
     assert "200 labelled before" in report["notes"][0]
 
 
-def test_an_old_audit_says_nothing_of_a_table_that_was_reviewed_around_it():
+def test_an_old_audit_that_review_has_passed_by_says_so_until_a_new_one_replaces_it():
     features, truth = blobs([200, 200], noise=0.6)
     project = project_of(features, truth, range(0, 400, 20))
     rows = sorted(project.predict().rows, key=lambda row: -row.confidence)
@@ -153,10 +153,12 @@ def test_an_old_audit_says_nothing_of_a_table_that_was_reviewed_around_it():
     Path("old.csv").write_text("path,label,audit\n" + "".join(lines))
     project = project_of(features, truth, [], labels="old.csv")
     report = project.report()
-    assert (list(report["accuracy"]), "shares" in report) == (["new_images"], False)
-    assert "draw a new one" in report["notes"][0]
+    assert report["audit"]["size"] == 80
+    assert "draw a new audit" in report["notes"][1]
     project.label({row: truth[row] for row in project.audit(60)}, audit=True)
-    assert holds(project.report()["accuracy"]["table"], right(project, truth).mean())
+    report = project.report()
+    assert holds(report["accuracy"]["table"], right(project, truth).mean())
+    assert not report["notes"]
 
 
 def test_unknown_is_right_for_a_class_that_was_never_labelled():
@@ -182,6 +184,15 @@ def test_tags_have_shares_and_a_row_is_right_if_all_its_tags_are():
     assert [x["value"] for x in report["shares"].values()] == pytest.approx(marks.mean(axis=0))
     assert report["audit"]["recalls"]["y: yes"]["of"] == marks[:, 1].sum()
     assert np.sum(~np.delete(hits, report["target"]["paths"])) == 2
+
+
+def test_accepting_the_surest_predictions_does_not_change_the_others():
+    features, truth = blobs([380, 20])
+    project = project_of(features, truth, [*range(0, 380, 10), 380, 390, 399])
+    before = project.predict()
+    project.accept(np.argsort(before["confidence"])[-80:].tolist())
+    np.testing.assert_allclose(project.predict().probabilities, before.probabilities, atol=0.02)
+    assert project.classifier().check.labelled > 100
 
 
 def test_a_confirmed_label_leaves_the_doubts():

@@ -15,6 +15,7 @@ from ulda_jax.labels.corrections import MODEL, UNKNOWN, USER
 Figure = dict[str, float]
 
 CONFIDENCE = 0.9  # that a target is reached
+_MISSED = 0.1  # the share of mistakes that a user is taken to accept. It only orders the rows
 
 
 class Table(NamedTuple):
@@ -42,7 +43,8 @@ class Table(NamedTuple):
             sure = np.array([row.confidence or 0 for row in rows])
             predicted = np.broadcast_to(authors == MODEL, said.shape)
         chances = np.where(predicted, np.pad(chances, lacking), said)
-        return cls(rows, names, said, chances, predicted, 1 - sure - (authors == USER).all(axis=1))
+        doubt = (1 - sure) * np.where((authors == MODEL).any(axis=1), 1, _MISSED)
+        return cls(rows, names, said, chances, predicted, doubt - (authors == USER).all(axis=1))
 
 
 def all_right(truth: np.ndarray, said: np.ndarray) -> np.ndarray:

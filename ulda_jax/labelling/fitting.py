@@ -14,8 +14,9 @@ from ulda_jax.labelling.decision import Rule
 from ulda_jax.labelling.features import FIRST_IMAGES
 from ulda_jax.labelling.head_fits import AUTO, COSINE
 from ulda_jax.labelling.predictions import contradictions, remember
-from ulda_jax.labels.answers import class_indices, number_classes
+from ulda_jax.labels.answers import Answers, class_indices, number_classes
 from ulda_jax.propagation import Graph, duplicate_groups
+from ulda_jax.propagation.auto import USUAL_SPREAD
 
 if TYPE_CHECKING:
     from ulda_jax.labelling.project import Project
@@ -55,9 +56,10 @@ def graph_for(project: "Project") -> Graph | None:
 
 
 def fit(project: "Project", graph: Graph | None) -> Classifier:
-    answers, features = project.embedded_answers()
-    if project.exported and not answers.entries:
+    everything, features = project.embedded_answers()
+    if project.exported and not everything.entries:
         return project.exported
+    answers, features = worth_fitting(project, everything, features, graph)
     # `auto` did better than any refit of the class means, on every set tried.
     head = AUTO if project.refine and project.head == COSINE else project.head
     duplicates = duplicates_of(project, answers.entries, features, graph)
@@ -71,7 +73,8 @@ def fit(project: "Project", graph: Graph | None) -> Classifier:
     classifier = replace(
         classifier,
         model=project.features.model,
-        given=remember(answers),
+        check=classifier.check._replace(labelled=len(everything.entries)),
+        given=remember(everything),
         doubts=[doubt for doubt in named if not answers.events[doubt.image].confirmed],
         made_by=provenance.made_by(project),
     )
@@ -81,6 +84,27 @@ def fit(project: "Project", graph: Graph | None) -> Classifier:
             f"'{first.answer}' and '{second.answer}'."
         )
     return classifier
+
+
+def worth_fitting(
+    project: "Project", answers: Answers, features: np.ndarray, graph: Graph | None
+) -> tuple[Answers, np.ndarray]:
+    """All but the accepted predictions of which the user's own labels make a fit sure anyway.
+
+    Those teach nothing, and many of them shrink a class to its most typical images.
+    """
+    own = np.array([not answers.events[entry.name].accepted for entry in answers.entries])
+    if graph is None or own.all():
+        return answers, features
+    labels = class_indices(answers.entries)[1]
+    if len(set(labels[own])) < 2:
+        return answers, features
+    queries = np.concatenate([features, project.features.embedded(1).rows.take(graph.rows[:1000])])
+    logits = refining.refitter(AUTO, features, labels, queries, spread=USUAL_SPREAD)(own, graph)
+    margins, count = np.diff(np.sort(logits)[:, -2:])[:, 0], len(labels)
+    sure = (margins[:count] > np.median(margins[count:])) & (logits[:count].argmax(1) == labels)
+    kept = np.flatnonzero(own | ~sure)
+    return answers._replace(entries=[answers.entries[row] for row in kept.tolist()]), features[kept]
 
 
 def duplicates_of(

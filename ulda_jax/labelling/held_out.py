@@ -67,7 +67,7 @@ class HeldOut(NamedTuple):
 def predict_as_new(project: "Project", entries: Sequence[Entry], queries: np.ndarray) -> HeldOut:
     """What the classifier would say of `entries`, had they and their kin not been there."""
     classifier, graph = project.classifier(), fitting.graph_for(project)
-    answers, features = project.embedded_answers()
+    answers, features = fitting.worth_fitting(project, *project.embedded_answers(), graph)
     kin, nodes = kinship(
         project, [*answers.entries, *entries], np.concatenate([features, queries]), graph
     )

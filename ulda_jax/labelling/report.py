@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 Report = dict[str, Any]
 
+_ENOUGH_ALONE = 30  # answers of a new audit, for it to replace one that is out of date
 _NO_AUDIT = (
     "Accuracy and shares need an audit: a random sample that you label. The table's rows include "
     "the model's mistakes, so their counts can be far from the truth."
@@ -35,8 +36,8 @@ _FOREIGN = (
     "sample of the images{}."
 )
 _OUTDATED = (
-    "The audit was drawn among the unlabelled images, and those have changed since. It says "
-    "nothing of this table: draw a new one."
+    "Rows seem to have been reviewed since that audit was drawn. Its figures are of the images that "
+    "were unlabelled then, and may not hold for those that are now: draw a new audit."
 )
 _UNVOUCHED = (
     "The audit cannot show that any rows meet the target unchecked. For 95% it takes at least 45 "
@@ -147,13 +148,13 @@ def _audited(
     if len(sample.names) > sample.ours:  # drawn, it may be, among the unlabelled images only
         old = [name in labels and labels[name].origin == IMPORTED for name in names]
         unlabelled = (table.predicted.sum(axis=1) > 0) | ~(np.array(old) | (not labels))
-        if _outdated(table.doubt, unlabelled, [row_of[name] for name in drawn]):
+        outdated = _outdated(table.doubt, unlabelled, [row_of[name] for name in drawn])
+        if outdated and sample.ours >= _ENOUGH_ALONE:
             drawn = [name for name in sample.names[: sample.ours] if name in row_of]
-            notes += [_OUTDATED] * (not drawn)
         else:
             frame, drawn = unlabelled, [name for name in drawn if unlabelled[row_of[name]]]
             known = f", apart from the {np.sum(~frame):,} labelled before, which count as right"
-            notes.append(_FOREIGN.format("" if frame.all() else known))
+            notes += [_FOREIGN.format("" if frame.all() else known)] + [_OUTDATED] * outdated
     given = zip(answers.entries, audit.truth_of(answers, table.names), strict=True)
     truth_of, blank = {e.name: truth for e, truth in given}, np.full(len(table.names), np.nan)
     truth = np.reshape([truth_of.get(name, blank) for name in drawn], (-1, len(blank)))
@@ -164,7 +165,7 @@ def _outdated(doubt: np.ndarray, unlabelled: np.ndarray, rows: list[int]) -> boo
     """Whether review has taken the surest rows, or the least sure, and passed over the audit's."""
     drawn = np.isin(np.arange(len(doubt)), rows)
     sample, rest = doubt[unlabelled & drawn], doubt[unlabelled & ~drawn]
-    if unlabelled.mean() > 0.9 or not (len(sample) and len(rest)):
+    if unlabelled.all() or not (len(sample) and len(rest)):
         return False
     return bool(scipy.stats.mannwhitneyu(sample, rest).pvalue < 0.01)
 
@@ -189,4 +190,7 @@ def _as_new(project: "Project", sample: Sample, notes: list[str]) -> Report:
     if np.isnan(right).all():
         return {}
     right, clusters = np.r_[right, [np.nan] * missing], np.r_[clusters, -1 - np.arange(missing)]
-    return {"new_images": inference.accuracy(right, clusters=clusters)._asdict()}
+    found = inference.accuracy(right, clusters=clusters)
+    if classifier is not project.exported:  # a fold's fit lacks labels, and errs more than it does
+        found = found._replace(high=min(found.high + min((1 - found.value) / 4, 0.03), 1.0))
+    return {"new_images": found._asdict()}

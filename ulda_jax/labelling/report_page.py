@@ -1,4 +1,4 @@
-"""The report as files: JSON for programs, and one self-contained page for people."""
+"""The report as one self-contained page."""
 
 import colorsys
 import json
@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import PathLike, as_path, write_json, write_text
 from ulda_jax.labelling.folder_map import folder_map
 from ulda_jax.labelling.predictions import recognise
 
@@ -16,40 +14,12 @@ if TYPE_CHECKING:
     from ulda_jax.labelling.project import Project
 
 ACCURACIES = {
-    "table": "All rows of the table: given, accepted and predicted",
+    "table": "All rows of the table (given, accepted and predicted)",
     "predicted": "The rows that are still predictions",
     "new_images": "The classifier, on more images like these",
 }
-_MARKS = {".json": b'"made_by": {', ".html": b'name="generator" content="ulda_jax report"'}
 _MOST_DOTS = 3000
 _PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#6a3d9a", "#8c6d31")
-
-
-def check_report_replaceable(table: PathLike) -> None:
-    """Refuse, before any work, to write a report over a file that is none.
-
-    Args:
-        table: The predictions, beside which the report goes.
-    """
-    for suffix, mark in _MARKS.items():
-        path = as_path(table).with_suffix(suffix)
-        if path.exists() and (content := path.read_bytes()) and mark not in content:
-            raise UldaError(
-                f"The report would go to {path}, which is left alone. Choose another output."
-            )
-
-
-def write_report(table: PathLike, project: "Project", report: dict[str, Any]) -> None:
-    """Write a report beside the predictions, as `.json` and `.html`.
-
-    Args:
-        table: The predictions' path.
-        project: Whose images the page's map shows.
-        report: From `project.report`.
-    """
-    check_report_replaceable(table)
-    write_json(as_path(table).with_suffix(".json"), report)
-    write_text(as_path(table).with_suffix(".html"), report_html(project, report))
 
 
 def report_html(project: "Project", report: dict[str, Any]) -> str:

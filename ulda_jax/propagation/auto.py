@@ -17,7 +17,7 @@ _SMALLEST_GRAPH = 20
 _DISTILLING_PENALTY = 0.002  # for each node
 _SPREADS = np.arange(11) / 10
 # Held-out labels understate the graph: a suggested label is often the only one in its group.
-_PRIOR_SPREAD, _PRIOR_STRENGTH = 0.9, 30.0
+USUAL_SPREAD, _PRIOR_STRENGTH = 0.9, 30.0
 # Of the log of a class's share, with two classes. Bayes' rule would weigh it several times as much,
 # and then hardly ever predict a class that is both rare and hard to see.
 _RARITY = 0.06
@@ -126,10 +126,10 @@ def _best_spread(with_graph: HeldOut, alone: HeldOut, targets: HeldOut) -> float
     counts = targets.sum(axis=0)
     tested = np.count_nonzero(counts)
     if tested < 2:
-        return _PRIOR_SPREAD
+        return USUAL_SPREAD
     weights = 1 / (tested * targets @ counts)
     evidence = (tested - 1) / (len(counts) - 1) / np.square(weights).sum()
     blends = (spread * with_graph + (1 - spread) * alone for spread in _SPREADS)
     errors = np.array([weights @ np.square(blend - targets).sum(axis=1) for blend in blends])
-    prior = _PRIOR_STRENGTH * (_SPREADS - _PRIOR_SPREAD) ** 2
+    prior = _PRIOR_STRENGTH * (_SPREADS - USUAL_SPREAD) ** 2
     return float(_SPREADS[np.argmin(evidence * np.log(errors + TINY) + prior)])
