@@ -87,7 +87,7 @@ class Classifier:
             A list of `(path, label, confidence, note)` in order of path. Each has `probabilities`
             by class, and the list has them as an array.
         """
-        self.check_unknown(unknown)
+        self._check_unknown(unknown)
         folder = scan(images)
         embedded = embed_folder(self.network, folder, progress)
         return self.predict_embedded(embedded, folder, unknown=unknown)
@@ -115,7 +115,17 @@ class Classifier:
         return Scores(probabilities, likeness, likeness < rule.threshold)
 
     def predict_embedded(self, embedded: Embedded, folder: Folder, unknown: bool) -> PredictionList:
-        self.check_unknown(unknown)
+        """Do what `predict` does, for images whose features are at hand.
+
+        Args:
+            embedded: The features of the folder's images, and why any file has none.
+            folder: As scanned.
+            unknown: As for `predict`.
+
+        Returns:
+            As for `predict`.
+        """
+        self._check_unknown(unknown)
         scores = self.scores(embedded.rows)
         paths = predictions.as_paths(folder, [entry.name for entry in embedded.entries])
         own = predictions.recognise(self.given, embedded, folder)
@@ -128,7 +138,7 @@ class Classifier:
             rows.append(Prediction(path, "", None, predictions.SKIPPED_NOTE + why))
         return PredictionList(predictions.in_order(folder, rows), self.classes)
 
-    def check_unknown(self, unknown: bool) -> None:
+    def _check_unknown(self, unknown: bool) -> None:
         if unknown and self.tagged:
             raise UldaError("Only classes can be unknown. With tags, such an image gets none.")
         if unknown and UNKNOWN in self.classes:

@@ -36,8 +36,8 @@ _FOREIGN = (
     "sample of the images{}."
 )
 _OUTDATED = (
-    "Rows seem to have been reviewed since that audit was drawn. Its figures are of the images that "
-    "were unlabelled then, and may not hold for those that are now: draw a new audit."
+    "Rows seem to have been reviewed since that audit was drawn. Its figures are of the images "
+    "that were unlabelled then, and may not hold for the rest now: draw a new audit."
 )
 _UNVOUCHED = (
     "The audit cannot show that any rows meet the target unchecked. For 95% it takes at least 45 "
