@@ -1,4 +1,4 @@
-"""Run a named study over seeds, and write its table and plot. The same command again resumes.
+"""Run a named study over seeds, and write its table and plot. It resumes.
 
 ulda ablate --study=augmentation --flagfile=mini.flags --epochs=2
 

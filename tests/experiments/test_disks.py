@@ -11,6 +11,7 @@ import pytest
 
 from experiments.embed import command as embed_command
 from experiments.predict import command as predict_command
+from experiments.suggest import command as suggest_command
 from tests.helpers import OPTIMISED, SAMPLE_RUN, as_flags, finish, start, true_labels
 from ulda_jax import UldaError
 from ulda_jax._base.files import as_path, write_text
@@ -93,4 +94,15 @@ def test_images_labels_and_outputs_in_a_bucket(photos, tmp_path, monkeypatch):
     assert as_path("gs://bucket/p.csv").read_bytes() == (tmp_path / "p.csv").read_bytes()
     remote = np.load(io.BytesIO(as_path("gs://bucket/f.npz").read_bytes()))
     np.testing.assert_equal(dict(remote), dict(np.load("f.npz")))
+    assert not (tmp_path / "gs:").exists()
+
+
+@pytest.mark.slow
+def test_suggestions_are_written_to_a_bucket(bucket, photos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for at in ("", "gs://bucket/"):
+        flags = as_flags(model=SAMPLE_RUN, images=photos, budget=4, output=f"{at}ask.csv")
+        assert not suggest_command(flags)
+    assert bucket.objects["ask.csv"].content == (tmp_path / "ask.csv").read_bytes()
+    assert "ask.html" in bucket.objects
     assert not (tmp_path / "gs:").exists()

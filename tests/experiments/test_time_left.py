@@ -15,7 +15,8 @@ def test_compiling_does_not_count_and_pauses_and_larger_views_do(dispatch, start
     config = Config(epochs=8, episodes_per_epoch=200, episodes_per_step=1, **views)
     seconds = np.full(1600, 0.1)
     seconds[1200:] *= growth
-    seconds[199::200] += 3  # validating and saving
+    seconds[199::200] += 2  # validating and saving
+    seconds[::200] += 1  # finding neighbours
     once = np.zeros(1600)
     once[start], once[199] = 25, 9  # compiling the step, and the validation
     arrives = np.repeat(np.cumsum(seconds + once)[dispatch - 1 :: dispatch], dispatch)
