@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
+from ulda_jax._base.collectives import varying_alike
 from ulda_jax._base.types import Head, Logits, Query, Support, Targets, Tree
 from ulda_jax.geometry.vectors import matmul, squared_distances, unit
 
@@ -33,7 +34,11 @@ def knn() -> Head:
     return Head(lambda features, targets: (features, targets), score)
 
 
-def _descend(loss: Callable[[Tree, Array], Array], start: Tree, steps: int, rate: float) -> Tree:
+def _descend(
+    loss: Callable[[Tree, Array], Array], start: Tree, features: Array, steps: int, rate: float
+) -> Tree:
+    # Under shard_map, the gradient of a start that all devices share would be their sum.
+    start = jax.tree.map(lambda x: varying_alike(x, features)[0], start)
     optimizer = optax.sgd(rate, momentum=0.9)
 
     def update(state: Tree, key: Array) -> tuple[Tree, None]:
@@ -65,7 +70,8 @@ def linear(cost: float = 10.0, steps: int = 150) -> Head:
             penalty = jnp.sum(weights**2) / (2 * cost * targets.sum())
             return _mean_cross_entropy(matmul(unit(features), weights), targets) + penalty
 
-        return _descend(loss, jnp.zeros((features.shape[1], targets.shape[1])), steps, 3.0)
+        start = jnp.zeros((features.shape[1], targets.shape[1]))
+        return _descend(loss, start, features, steps, 3.0)
 
     return Head(fit, lambda weights, features: matmul(unit(features), weights))
 
@@ -94,7 +100,7 @@ def mlp(width: int = 128, dropout: float = 0.3, steps: int = 100) -> Head:
             )
 
         first = jax.random.normal(jax.random.key(0), (features.shape[1], width))
-        return _descend(loss, (first, jnp.zeros((width, targets.shape[1]))), steps, 0.05)
+        return _descend(loss, (first, jnp.zeros((width, targets.shape[1]))), features, steps, 0.05)
 
     return Head(fit, lambda weights, features: matmul(hidden(weights, features), weights[1]))
 

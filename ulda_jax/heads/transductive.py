@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+from ulda_jax._base.collectives import varying_alike
 from ulda_jax._base.types import Logits, Query, Support, Targets, TransductiveHead, Tree
 from ulda_jax.geometry.transport import sinkhorn
 from ulda_jax.geometry.vectors import TINY, matmul, squared_distances
@@ -25,12 +26,12 @@ def _refined_means(
         shares = jnp.concatenate([targets, assign(squared_distances(query, means))])
         return means + rate * (class_means(points, shares) - means)
 
-    return jax.lax.fori_loop(0, steps, step, _start(class_means(support, targets), query))
+    return jax.lax.fori_loop(0, steps, step, _first_means(support, targets, query))
 
 
-def _start(means: Array, query: Array) -> Array:
+def _first_means(support: Array, targets: Array, query: Array) -> Array:
     """Under `shard_map`, a loop's first value must vary over the devices that its later ones do."""
-    return means + jax.lax.full_like(query, 0, shape=())
+    return varying_alike(class_means(support, targets), query)[0]
 
 
 def soft_kmeans(
@@ -115,9 +116,7 @@ def opta(
         def transport(_: Tree, means: Array) -> Array:
             return class_means(query, sinkhorn(squared_distances(query, means), sharpness))
 
-        moved = jax.lax.fori_loop(
-            0, passes, transport, _start(class_means(support, targets), query)
-        )
+        moved = jax.lax.fori_loop(0, passes, transport, _first_means(support, targets, query))
         return linear()(moved, jnp.eye(len(moved)), query)
 
     return transformed(TransductiveHead(classify), power, centre)
@@ -168,7 +167,7 @@ def tim(
             updates, moments = optimizer.update(jax.grad(loss)(state[0]), state[1])
             return state[0] + updates, moments
 
-        means = _start(class_means(support, targets), query)
+        means = _first_means(support, targets, query)
         return logits(jax.lax.fori_loop(0, steps, step, (means, optimizer.init(means)))[0], query)
 
     return transformed(TransductiveHead(classify), power, centre)
