@@ -29,5 +29,6 @@ def test_compiling_does_not_count_and_pauses_and_larger_views_do(dispatch, start
     for step, estimate in said.items():
         if estimate is not None and step % dispatch == 0:
             error = 0.16 if step < 400 else 1e-6  # until a pause has been measured
-            assert estimate == pytest.approx(seconds[step:].sum(), rel=error, abs=1e-6)
+            spent = 1 if step % 200 else 0  # an epoch's other work counts until that epoch ends
+            assert estimate == pytest.approx(seconds[step:].sum() + spent, rel=error, abs=1e-6)
     assert said[start + 4 * dispatch] is not None
