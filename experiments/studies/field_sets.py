@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from experiments.studies.study import Study
-from ulda_jax._base.errors import UldaError
-from ulda_jax.data.datasets import open_dataset
-from ulda_jax.images.decoding import Entry
+from ulda_jax import UldaError
+from ulda_jax.data import open_dataset
+from ulda_jax.images import Entry
 
 _FIELDS = "steel", "solar", "blood"
 _ALPHABET = "Greek"

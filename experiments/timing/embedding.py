@@ -42,11 +42,14 @@ class Job(NamedTuple):
     model: str
     image_size: int
     images: int
+    patches: bool = False  # which the PyTorch program does not read
 
 
 JOBS = {
     "resnet18": Job("timm/resnet18.a1_in1k", 224, 2000),
     "dinov2": Job("facebook/dinov2-small", 224, 500),
+    "class_token": Job("facebook/dinov2-small", 168, 500),
+    "default": Job("facebook/dinov2-small", 168, 500, patches=True),
 }
 
 
@@ -89,12 +92,13 @@ def time_job(job: Job, rounds: int, torch_python: str = "") -> dict[str, dict[st
                 return _launch(
                     [torch_python, "-m", "experiments.timing.torch_embed", *given], folder
                 )
-            flags = [f"--model={job.model}@{job.image_size}", f"--images={source}"]
+            model = f"{job.model}@{job.image_size}" + ":patches" * job.patches
+            flags = [f"--model={model}", f"--images={source}"]
             return _launch(
                 [sys.executable, "-m", "experiments.embed", *flags, f"--output={output}"], folder
             )
 
-        names = [OURS, TORCH] if torch_python else [OURS]
+        names = [OURS, TORCH] if torch_python and not job.patches else [OURS]
         for name in names:
             turn(name, "few")
         turns = [{name: turn(name, "photos") for name in names} for _ in range(rounds)]
@@ -154,7 +158,7 @@ def run(values: flags.FlagValues, _: Given) -> None:
     for name in values.jobs:
         job = JOBS[name]._replace(images=values.count or JOBS[name].images)
         figures = time_job(job, values.rounds, python)
-        print(f"\n{job.model} on {job.images:,} JPEGs at {job.image_size} pixels\n")
+        print(f"\n{name}: {job.model} on {job.images:,} JPEGs at {job.image_size} pixels\n")
         rows = (
             {
                 "Contender": contender,

@@ -1,12 +1,15 @@
 import jax
 import numpy as np
 import pytest
+from scipy.stats import zscore
 
 from tests.helpers import SAMPLES, stripes
-from tests.store.published import write_transformer
+from tests.store.published import SIGLIP, TINY_SIGLIP, write_transformer
 from ulda_jax import UldaError, load_model
+from ulda_jax.backbones import VisionTransformer, folded
 from ulda_jax.recipes import parts
 
+REGISTERS = "facebook/dinov2-with-registers-small"
 NAMES = {"dinov2_small": "facebook/dinov2-small", "vit_base": "google/vit-base-patch16-224"}
 
 
@@ -17,13 +20,74 @@ def probe(size):
 @pytest.mark.parametrize(
     ("name", "size"),
     # 50 is no whole number of patches. At 540, DINOv2's positions are stretched, not shrunk.
-    [*(("dinov2_small", n) for n in (50, 112, 224, 540)), ("vit_base", 50), ("vit_base", 224)],
+    [
+        ("dinov2_small", 50),
+        *(pytest.param("dinov2_small", n, marks=pytest.mark.slow) for n in (112, 224, 540)),
+        *(pytest.param("vit_base", n, marks=pytest.mark.slow) for n in (50, 224)),
+    ],
 )
 def test_features_are_those_of_the_transformers_library(name, size):
     model = load_model(f"{NAMES[name]}@{size}")
     features = jax.jit(model.features)(model.variables, probe(size))
     expected = np.load(SAMPLES / "transformers_features.npz")[f"{name}_{size}"]
     np.testing.assert_allclose(features, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "size"),
+    [
+        *((TINY_SIGLIP, "tiny", n) for n in (16, 24)),
+        *(pytest.param(REGISTERS, "registers", n, marks=pytest.mark.slow) for n in (50, 224)),
+        *(pytest.param(SIGLIP, "siglip", n, marks=pytest.mark.slow) for n in (112, 224)),
+    ],
+)
+def test_so_are_those_of_siglip_and_of_dinov2_with_registers(source, name, size):
+    model = load_model(source, image_size=size)
+    features = jax.jit(model.features)(model.variables, probe(size))
+    expected = np.load(SAMPLES / "transformers_more.npz")[f"{name}_{size}"]
+    np.testing.assert_allclose(features, expected, atol=1e-4, rtol=0)
+
+
+def test_the_default_reads_the_patches_that_the_transformers_library_has():
+    model = load_model(image_size=50)
+    token = np.load(SAMPLES / "transformers_features.npz")["dinov2_small_50"][0]
+    patches = zscore(np.load(SAMPLES / "transformers_more.npz")["dinov2_small_50_block9"], axis=1)
+    parts = [token / np.sqrt(np.mean(token**2)), zscore(patches.std(0)), zscore(patches.max(0))]
+    expected = np.concatenate(parts) / np.sqrt(3 * 384)
+    exact = jax.jit(model.features)(model.variables, probe(50))[0]
+    np.testing.assert_allclose(exact, expected, atol=2e-5)
+    assert model.embed(probe(50))[0] @ expected > 0.9995  # in bfloat16, on a CPU that has it
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_only_a_readout_on_a_cpu_that_gains_by_it_is_rounded(tmp_path, monkeypatch, has_bfloat16):
+    monkeypatch.setattr(folded, "_multiplies_bfloat16", lambda: has_bfloat16)
+    tiny = write_transformer(tmp_path / "tiny")
+    for source, rounded in ((tiny, False), (f"{tiny}:patches", has_bfloat16)):
+        model = load_model(source)
+        exact = jax.jit(model.features)(model.variables, probe(16))
+        error = np.abs(model.embed(probe(16)) - exact).max()
+        assert (error > 1e-5) == rounded
+        assert error < 0.02
+
+
+def test_registers_are_not_read_as_patches():
+    """With no attention, a register can reach the features only by being read."""
+    shape = {"width": 8, "depth": 1, "heads": 2, "hidden": 8, "patch": 4, "grid": 4}
+    network = VisionTransformer(**shape, registers=2, readout=(("maximum", 1, 1.0),))
+    images = probe(16) / 255
+    params = jax.jit(network.init)(jax.random.key(0), images)["params"]
+    params["block0_output"] = jax.tree.map(np.zeros_like, params["block0_output"])
+    other = params | {"register_tokens": -params["register_tokens"]}
+    np.testing.assert_array_equal(
+        *(jax.jit(network.apply)({"params": x}, images) for x in (params, other))
+    )
+
+
+@pytest.mark.parametrize("part", [("median", 1, 1.0), ("maximum", 13, 1.0), ("maximum", 0, 1.0)])
+def test_a_readout_that_makes_no_sense_is_refused(part):
+    with pytest.raises(UldaError, match="after block 1 to 12, not"):
+        VisionTransformer(readout=(part,)).init(jax.random.key(0), probe(16))
 
 
 def test_the_name_of_a_backbone_gives_the_published_network():

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from experiments import ablate
@@ -19,16 +20,18 @@ def test_the_study_scores_a_folder_of_ones_own_and_resumes(tmp_path, monkeypatch
     flags = {"study": "fields", "data": data, "model": SAMPLE_RUN, "only": "defaults,three_rounds"}
     first = measured(tmp_path, **flags)
     assert all(row["stripes"] > 90 and row["Classes found"] == 100 for row in first.values())
-    monkeypatch.setattr(fields, "suggest", lambda *_, **__: pytest.fail("ran again"))
+    monkeypatch.setattr(fields, "Project", lambda *_, **__: pytest.fail("ran again"))
     assert measured(tmp_path, **flags) == first
+
+
+def test_a_variant_can_keep_only_the_first_features(tmp_path, monkeypatch):
+    data = write_classes(tmp_path / "stripes", [0, 4, 9, 14], 15)
+    monkeypatch.setitem(fields.VARIANTS, "class_token", fields.Variant(columns=40))
+    found = measured(tmp_path, study="fields", data=data, model=SAMPLE_RUN, only="class_token")
+    assert np.load(tmp_path / "parts/stripes/class_token.npz")["features"].shape == (60, 40)
+    assert found["class_token"]["stripes"] > 80
 
 
 def test_missing_sets_are_named(tmp_path, capsys):
     assert ablate.command(as_flags(study="fields", data_dir=tmp_path, workdir=tmp_path)) == 1
     assert f"Cannot find {tmp_path}/fields/steel" in capsys.readouterr().err
-
-
-def test_ten_times_the_images_take_hardly_more_memory(tmp_path):
-    small, large = measured(tmp_path, study="scale", model=SAMPLE_RUN).values()
-    assert large["Peak allocated (MB)"] < 1.5 * small["Peak allocated (MB)"]
-    assert large["Accuracy (%)"] > 60

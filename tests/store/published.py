@@ -5,9 +5,12 @@ import json
 import numpy as np
 from safetensors.numpy import save_file
 
+from tests.helpers import SAMPLES
 from ulda_jax.backbones.hub import fetch
 
 RESNET = "timm/resnet18.a1_in1k"
+SIGLIP = "google/siglip-base-patch16-224"
+TINY_SIGLIP = SAMPLES / "tiny_siglip"
 WIDTH = 16
 TINY_DINO = {
     "model_type": "dinov2",

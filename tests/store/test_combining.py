@@ -39,6 +39,7 @@ def test_joined_models_have_an_equal_say():
     np.testing.assert_allclose(joined @ joined.T, sum(map(cosines, apart)) / 2, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_joined_models_export_as_one_file_and_as_onnx():
     assert predict.command([MODEL, "--combine=tiny@20", *LABELLED]) == 0
     rows = read_rows(Path("predictions.csv"))

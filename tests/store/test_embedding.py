@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -12,6 +14,7 @@ from experiments.timing import embedding
 from tests.helpers import ROOT, SAMPLE_RUN, stripes
 from tests.store.published import RESNET
 from ulda_jax import load_model
+from ulda_jax.store.batching import Batched, images_per_device
 
 ON_THREE_DEVICES = """
 import sys, jax, numpy as np, ulda_jax
@@ -25,6 +28,7 @@ def images(count, size, channels):
     return np.stack([stripes(n % 18, n, size) for n in range(count)])[..., None].repeat(channels, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "size"), [(RESNET, 224), ("timm/resnet50.a1_in1k", 100)])
 def test_folding_batch_norm_leaves_the_features_alone(name, size):
     model, pixels = load_model(name, image_size=size), images(2, size, 3)
@@ -40,6 +44,7 @@ def test_an_images_features_do_not_depend_on_its_company(model):
     assert model.embed(pixels[:0]).shape == (0, 64)
 
 
+@pytest.mark.slow
 def test_every_local_device_takes_a_share_and_the_features_are_the_same(model, tmp_path):
     np.save(tmp_path / "x.npy", pixels := images(500, 16, 1))
     output = subprocess.check_output(
@@ -50,6 +55,31 @@ def test_every_local_device_takes_a_share_and_the_features_are_the_same(model, t
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), model.embed(pixels), atol=1e-5)
 
 
+def test_views_are_not_scaled_a_second_time(model):
+    pixels, features = images(3, 16, 1), jax.jit(model.features)
+    for given in (pixels, np.float32(pixels), np.float32(pixels / 127.5 - 1)):
+        np.testing.assert_allclose(features(model.variables, given), model.embed(pixels), atol=1e-4)
+
+
+def test_reading_images_in_another_way_compiles_nothing(monkeypatch):
+    model, made = load_model(SAMPLE_RUN), []
+    monkeypatch.setattr(Batched, "__init__", counted(Batched.__init__, made))
+    for white in (100, 200):
+        ranged = model.with_preprocessing(partial(replace, pixel_range=(0, white)))
+        ranged.embed(images(white // 50, 16, 1))
+    assert len(made) == 1
+
+
+def counted(function, calls):
+    return lambda *arguments: calls.append(1) or function(*arguments)
+
+
+def test_an_accelerator_gets_batches_that_fill_it():
+    assert [images_per_device(size, "gpu") for size in (28, 168, 224, 1024)] == [512, 128, 64, 4]
+    assert images_per_device(224, "cpu") < 8
+
+
+@pytest.mark.slow
 def test_the_timed_job_runs():
     figures = embedding.time_job(embedding.Job(RESNET, 16, 3), rounds=1)
     assert list(figures) == [embedding.OURS]

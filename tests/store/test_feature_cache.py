@@ -82,6 +82,25 @@ def test_another_range_costs_only_the_deep_images(model, photos, cost):
     assert cost(load_model(SAMPLE_RUN, pixel_range=(0, 9000)), photos) == 1
 
 
+EDITED = """
+import flax.linen as nn, numpy as np
+class Network(nn.Module):
+    @nn.compact
+    def __call__(self, images):
+        table = np.where(np.arange(256) == 100, {}, 1).astype("f")
+        return nn.Dense(4)(images.reshape(len(images), -1) * table)
+"""
+
+
+def test_an_edited_backbone_does_not_get_the_old_codes_features(model, photos, cost):
+    def version(constant):
+        exec(EDITED.format(constant), names := {"__name__": __name__})
+        variables = {"params": {"Dense_0": {"kernel": np.ones((256, 4)), "bias": np.ones(4)}}}
+        return Model("mine:network", names["Network"](), variables, model.preprocessing)
+
+    assert [cost(version(constant), photos) for constant in (2, 2, 3)] == [40, 0, 40]
+
+
 def flip_a_byte_of_one_record(file):
     with closing(sqlite3.connect(file)) as database, database:
         (value,) = database.execute("SELECT value FROM records WHERE rowid = 7").fetchone()

@@ -15,9 +15,10 @@ from tests.store.published import RESNET, write_resnet, write_transformer
 from ulda_jax import UldaError, UldaWarning, evaluate, load_model, train
 from ulda_jax.backbones import hub
 from ulda_jax.backbones.resnet import IMAGENET_MEAN, IMAGENET_STD
-from ulda_jax.store.loading import DEFAULT_MODELS, warn_if_labels_leak
+from ulda_jax.store.loading import BEST_MODELS, DEFAULT_MODELS, warn_if_labels_leak
 
 
+@pytest.mark.slow
 def test_timms_config_decides_the_scaling_and_the_size(tmp_path):
     pixels = {"mean": [0.5] * 3, "std": [0.5] * 3, "input_size": [3, 32, 32]}
     model = load_model(write_resnet(tmp_path / "ra4", pretrained_cfg=pixels))
@@ -73,9 +74,18 @@ def hub_server(tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             server.asked.append(self.path)
-            if server.status:
-                self.send_response(server.status)
+            status = 401 if "expired" in self.headers.get("Authorization", "") else server.status
+            if status:
+                self.send_response(status)
+                if status == 200:
+                    self.send_header("X-Repo-Commit", hub.REVISIONS[RESNET])
+                    self.send_header("ETag", "1")
+                    self.send_header("Content-Length", "2")
                 self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"{}")
 
         def log_message(self, *_):
             pass
@@ -88,6 +98,7 @@ def hub_server(tmp_path, monkeypatch):
             "ENDPOINT": address,
             "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
         }
+        monkeypatch.setenv("HF_TOKEN", "made-up")
         for name, value in settings.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -107,6 +118,34 @@ def test_a_name_that_the_hub_lacks_is_not_blamed_on_the_network(hub_server):
     hub_server.status = 404
     with pytest.raises(UldaError, match="does not serve config.json of facebook/dino-typo"):
         load_model("facebook/dino-typo")
+
+
+def test_an_expired_token_does_not_stop_a_public_download(hub_server, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "expired")
+    hub_server.status = 200
+    assert hub.fetch(RESNET, "config.json").read_text() == "{}"
+
+
+@pytest.mark.parametrize(("status", "advice"), [(429, "Wait five minutes"), (503, "Try later")])
+def test_a_busy_hub_is_not_blamed_on_the_network(hub_server, status, advice):
+    hub_server.status = status
+    with pytest.raises(UldaError, match=advice) as refusal:
+        load_model(RESNET)
+    assert "Connect" not in str(refusal.value)
+
+
+def test_the_pinned_revision_is_asked_for_though_a_newer_one_is_here(hub_server, tmp_path):
+    repository = tmp_path / "hub" / "models--timm--resnet18.a1_in1k"
+    for file in (f"snapshots/{40 * 'f'}/config.json", "refs/main"):
+        (repository / file).parent.mkdir(parents=True)
+        (repository / file).write_text(40 * "f")
+    hub_server.status = 200
+    assert hub.revision_of(hub.fetch(RESNET, "config.json")) == hub.REVISIONS[RESNET]
+    assert hub_server.asked[0] == f"/{RESNET}/resolve/{hub.REVISIONS[RESNET]}/config.json"
+
+
+def test_the_models_that_we_choose_are_pinned():
+    assert {name.partition("@")[0] for name in DEFAULT_MODELS + BEST_MODELS} <= hub.REVISIONS.keys()
 
 
 def test_a_mistyped_path_is_never_sent_to_the_hub(hub_server):
@@ -142,6 +181,8 @@ def test_downloaded_weights_cost_no_request(downloaded, hub_server, tmp_path):
     [
         ("facebook/dinov2-small@112", "mini_imagenet", "other data.*ImageNet's images"),
         ("google/vit-base-patch16-224", "tiered_imagenet", "ImageNet's labels"),
+        ("default", "mini_imagenet", "dinov2-small saw other data.*ImageNet's images"),
+        ("google/siglip-base-patch16-224:patches", "mini_imagenet", "captions"),
         (RESNET, "omniglot", "other data.*beside label-free results"),
     ],
 )
@@ -155,6 +196,7 @@ def test_a_run_from_scratch_gets_no_such_warning():
         warn_if_labels_leak(SAMPLE_RUN, "mini_imagenet")
 
 
+@pytest.mark.slow
 def test_a_run_on_clusters_of_published_weights_warns_then_and_later(benchmark_folder, tmp_path):
     clustered = {"sampler": "clustered", "clusters": 6, "partitions": 1, "queries": 1, "ways": 2}
     published = write_transformer(tmp_path / "tiny")

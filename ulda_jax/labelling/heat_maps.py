@@ -78,7 +78,8 @@ def _direction(classifier: Classifier, features: np.ndarray, index: int) -> np.n
     head, rule = head_fits.traceable(classifier.head), jax.device_put(classifier.rule)
 
     def log_odds(features: Array) -> Array:
-        logits = (rule.scale * head.score(rule.fitted, features))[0]
+        logits = head.score(rule.fitted, features)[0]
+        logits *= jnp.broadcast_to(rule.scale, logits.shape)[index]
         if classifier.tagged:
             return logits[index]
         return logits[index] - jax.nn.logsumexp(logits, where=jnp.arange(len(logits)) != index)

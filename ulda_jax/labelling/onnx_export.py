@@ -19,6 +19,7 @@ from ulda_jax.augment.pipeline import to_unit_range
 from ulda_jax.backbones import cpu
 from ulda_jax.backbones.base import infer
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.describing import describe_model
 from ulda_jax.store.model import Model
 from ulda_jax.store.packing import networks
 
@@ -39,16 +40,18 @@ def export_onnx(
 
     Args:
         outputs: A name for each array that `decide` gives.
-        about: Metadata to store as JSON, beside each input's `preprocessing`.
+        about: Metadata to store as JSON, beside the `model` and each input's `preprocessing`.
     """
     parts = networks(model)
     ways = list(dict.fromkeys(part.preprocessing for part in parts))
     endings = ["", *(f"_{number}" for number in range(2, len(ways) + 1))]
     inputs = [f"pixels{ending}" for ending in endings]
-    described = {
+    described: dict[str, Any] = {
         f"preprocessing{e}": preprocessing.to_record()
         for e, preprocessing in zip(endings, ways, strict=True)
     }
+
+    described["model"] = describe_model(model)
 
     def classify(*pixels: Array) -> tuple[Array, ...]:
         features = [_features(part, pixels[ways.index(part.preprocessing)]) for part in parts]

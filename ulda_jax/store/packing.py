@@ -84,9 +84,6 @@ def trusted_part(kind: str, stored: str, given: str, source: object) -> str:
     return given or stored
 
 
-confirmed = trusted_part
-
-
 def build_model(
     name: str,
     settings: Mapping[str, Any],

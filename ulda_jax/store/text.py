@@ -1,5 +1,6 @@
 """Finding images by a description, with SigLIP's text tower."""
 
+import string
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,8 @@ from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.feature_cache import ROWS_AT_A_TIME
 from ulda_jax.store.model import Model
 
-_TOKENIZER = "tokenizer.json"
-_END = "</s>"  # SigLIP was trained with this as its padding too
+_TOKENIZER = "spiece.model"
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def reads_text(model: AnyModel) -> bool:
@@ -105,22 +106,23 @@ def _file(model: Model, name: str) -> Path:
 
 
 def _text_tower(model: Model) -> Callable[[str], np.ndarray]:
-    from tokenizers import Tokenizer  # few users need it
+    from sentencepiece import SentencePieceProcessor  # few users need it
 
     config = configs.read_json(_file(model, configs.CONFIG))
     tower = TextTransformer(**configs.text_settings(config, model.source.name))
     path = _file(model, _TOKENIZER)
     try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
+        tokenizer = SentencePieceProcessor(model_proto=path.read_bytes())
+    except RuntimeError as error:
         raise UldaError(f"{path} is not a tokenizer: {error}.") from error
-    tokenizer.enable_truncation(tower.length)
-    tokenizer.enable_padding(length=tower.length, pad_id=tokenizer.token_to_id(_END) or 0)
     variables = jax.device_put(pretrained.read_text_tower(_file(model, pretrained.WEIGHTS)))
     apply = jax.jit(tower.apply)
 
     def encode(text: str) -> np.ndarray:
+        # As in training: lower case, no punctuation, and padded with the token that ends a text.
+        pieces = tokenizer.encode(text.lower().translate(_NO_PUNCTUATION))[: tower.length - 1]
+        tokens = np.array([pieces + [tokenizer.eos_id()] * (tower.length - len(pieces))])
         with jax.default_matmul_precision("float32"):
-            return np.asarray(apply(variables, np.array([tokenizer.encode(text).ids])))
+            return np.asarray(apply(variables, tokens))
 
     return encode
