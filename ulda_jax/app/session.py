@@ -13,12 +13,13 @@ from ulda_jax._base.files import PathLike, as_path, in_bucket
 from ulda_jax.app.changes import cells_of
 from ulda_jax.app.explaining import abilities
 from ulda_jax.app.notices import notices
+from ulda_jax.app.watching import FolderWatcher
 from ulda_jax.images.folders import canonical
 from ulda_jax.labelling.project import Project
 
 _SECONDS_TO_TELL = 4
-_REFRESH_SECONDS, _RESCAN_SECONDS = 0.3, 2.0
-_MOST_BUSY = 0.02  # the share of the time that is spent looking for changes to a large folder
+_REFRESH_SECONDS, _RESCAN_SECONDS, _BUCKET_SECONDS = 0.3, 2.0, 60.0
+_MOST_BUSY = 0.05  # the share of the time that is spent looking for changes to a large folder
 
 
 class NotReadyError(UldaError):
@@ -36,6 +37,7 @@ class Session:
     def __init__(self, images: PathLike, table: PathLike) -> None:
         self.table = as_path(table)
         self._project: Project | None = None
+        self._watcher = FolderWatcher(images)
         self._name = canonical(os.path.basename(os.path.abspath(images)))  # noqa: PTH100, PTH119
         self._start = secrets.token_hex(8)  # the table's versions are counted from each start
         self._progress = {"task": "Starting", "done": 0, "total": 0}
@@ -79,11 +81,12 @@ class Session:
         project.features.embedded()
         project.labels.save()
         pause = _RESCAN_SECONDS if in_bucket(self.table) else _REFRESH_SECONDS
+        rescan_pause = _BUCKET_SECONDS if in_bucket(project.folder.path) else _RESCAN_SECONDS
         stop = threading.Event()
         work = {
             "embed": (lambda: project.features.embed_behind(stop), _RESCAN_SECONDS, 1.0),
             "refresh": (project.labels.save, pause, 0.1),
-            "rescan": (project.rescan, _RESCAN_SECONDS, _MOST_BUSY),
+            "rescan": (lambda: self._watcher.check(project), rescan_pause, _MOST_BUSY),
         }
         threads = [
             threading.Thread(target=self._repeat, args=(name, stop, *task), daemon=True)
