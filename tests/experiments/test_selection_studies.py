@@ -3,6 +3,7 @@ import json
 import pytest
 
 from experiments import ablate
+from experiments.studies import finding
 from experiments.studies.study import summarise
 from tests.helpers import SAMPLE_RUN, as_flags, write_classes
 
@@ -20,7 +21,6 @@ def measured(workdir, **flags):
         ("early", "30 of 256", "30 of 256", "Mean", 90),
         ("search", "", "5 rounds", "Mean", 80),
         ("unknown", "", "caught in the folder", "Mean", 80),
-        ("duplicates", "", "stripes", "Saved again (%)", 50),
         ("bounds", "", "1", "Best kept (%)", 100),
     ],
 )
@@ -28,6 +28,14 @@ def measured(workdir, **flags):
 def test_a_study_of_choosing(tmp_path, study, only, variant, measure, least):
     data = write_classes(tmp_path / "stripes", range(0, 16, 2), 20)
     assert measured(tmp_path, study=study, data=data, only=only)[variant][measure] >= least
+
+
+@pytest.mark.slow
+def test_the_study_of_duplicates_counts_exact_copies_and_no_distinct_image(tmp_path, monkeypatch):
+    monkeypatch.setattr(finding, "_saved", lambda image, _: image)
+    data = write_classes(tmp_path / "stripes", range(0, 16, 2), 20)
+    found = measured(tmp_path, study="duplicates", data=data)["stripes"]
+    assert (found["Saved again (%)"], found["Distinct images merged (%)"]) == (100, 0)
 
 
 @pytest.mark.slow

@@ -1,9 +1,11 @@
 """The trial among Conv4's variants. `stock_layers` makes a CPU act as an accelerator does."""
 
 import jax
+import numpy as np
 import pytest
 
-from ulda_jax import Config, UldaWarning, backbones
+from tests.helpers import tiny_config
+from ulda_jax import Config, UldaWarning, backbones, train
 from ulda_jax.backbones import cpu, pooled_convolution
 from ulda_jax.training import variants
 from ulda_jax.training.assembly import choose_network
@@ -79,3 +81,16 @@ def test_a_real_trial_rejects_a_wrong_variant_and_survives_one_that_fails(monkey
     with cpu.stock_layers(), pytest.warns(UldaWarning, match="patch_moments fails.*no kernel$"):
         found = variants.trials(backbones.Conv4(), SHAPE)
     assert {name: x.agrees for name, x in found.items()} == {"stock": True, "pool_first": False}
+
+
+@pytest.mark.slow
+def test_in_a_compiled_loop_of_steps_the_tuned_variant_gives_the_stock_losses(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (40, 16, 16, 1), np.uint8)
+    short = {"backbone": "conv4", "optimizer": "sgd", "epochs": 1, "steps_per_dispatch": 4}
+
+    def losses(variant):
+        config = tiny_config("", **short, query_augment=(), conv4_variant=variant)
+        with cpu.stock_layers():
+            return [row["loss"] for row in train(config, tmp_path / variant, images=images)]
+
+    np.testing.assert_allclose(losses("patch_moments"), losses("stock"), atol=1e-4)
