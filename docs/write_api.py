@@ -36,7 +36,7 @@ def _entry(name: str, value: Any) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef):
         yield f"```python\n{_signature(node)}\n```"
     elif name == "Config":
-        yield f"{ast.get_docstring(node)} `python -m experiments.train --help` lists the fields."
+        yield f"{ast.get_docstring(node)} `ulda train --help` lists the fields."
         return
     elif fields := [ast.unparse(x) for x in node.body if isinstance(x, ast.AnnAssign)]:
         yield "\n".join(["```python", *(x for x in fields if not x.startswith("_")), "```"])
@@ -49,11 +49,20 @@ def _entry(name: str, value: Any) -> Iterator[str]:
                 yield f"`{name}.{heading}`\n\n{_prose(docstring)}"
 
 
+def _constant(name: str, value: Any) -> Iterator[str]:
+    """A type or a setting, which has no docstring. A table is shown by its keys."""
+    shown = f"{{{', '.join(f'{key!r}: …' for key in value)}}}" if isinstance(value, dict) else value
+    yield from (f"### {name}", f"```python\n{name} = {shown}\n```")
+
+
 def _section(module: Any) -> Iterator[str]:
     yield from (f"## {module.__name__}", _prose(module.__doc__))
     for name in sorted(module.__all__):
-        if not inspect.ismodule(value := getattr(module, name)):
+        value = getattr(module, name)
+        if inspect.isclass(value) or inspect.isfunction(inspect.unwrap(value)):
             yield from _entry(name, value)
+        elif not inspect.ismodule(value):
+            yield from _constant(name, value)
 
 
 def page() -> str:

@@ -5,6 +5,7 @@ ulda compare --images=photos --labels=labels.csv --model=default --model=runs/mi
 """
 
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -39,7 +40,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, _: Given) -> None:
     models = {name: _load(name, values) for name in values.model or USUAL}
-    settings = options.columns_from(values) | {"heads": values.head, "progress": Bars()}
+    settings: dict[str, Any] = {"heads": values.head, "progress": Bars()}
+    settings |= options.columns_from(values)
     found = compare(models, values.labels, values.images, **settings)
     rows = (
         {

@@ -7,6 +7,7 @@ from . import files as files
 from . import geometry as geometry
 from . import heads as heads
 from . import inference as inference
+from . import labelling as labelling
 from . import objectives as objectives
 from . import propagation as propagation
 from . import selection as selection

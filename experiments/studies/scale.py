@@ -15,7 +15,7 @@ _SAMPLE = 5000  # on which a project builds its graph
 
 
 def scale(study: Study) -> None:
-    """Processor time and memory of choosing and fitting, on 20,000 and 200,000 synthetic features."""
+    """CPU time and memory of choosing and fitting, on 20,000 and 200,000 synthetic features."""
     width, rows = load_model(study.model).feature_size, []
     for size in study.chosen(map(str, _SIZES)):
         for seed in study.seeds:

@@ -189,7 +189,7 @@ def rows_of(name: str, runs: list[dict[str, Any]]) -> list[Row]:
         ours, binomial, finite = run["widths"]
         measures = {kind: np.mean(flags) for kind, flags in kinds.items()} | {
             "Narrower": 1 - ours / binomial,
-            "Narrower than finite": 1 - ours / finite,
+            "Narrower than finite": 1 - ours / finite if finite else 0,  # a whole folder audited
             "Target met": run["met"],
             "To check": run["work"][0],
             "Below 0.95": run["work"][1],

@@ -28,7 +28,9 @@ def project_from(values: flags.FlagValues, folder: Folder | None) -> Project:
     exported = values.model.endswith(SUFFIX)
     if not values.labels and not exported:
         raise UldaError(f"Give --labels, or an exported {SUFFIX} classifier as --model.")
-    settings: dict[str, Any] = {name: values[name].value for name in ("seed", "head", "refine", "audit")}
+    settings: dict[str, Any] = {
+        name: values[name].value for name in ("seed", "head", "refine", "audit")
+    }
     settings |= options.columns_from(values) | {"progress": Bars()}
     if values.labels:
         project = Project(folder, values.labels, model=options.model_from(values), **settings)

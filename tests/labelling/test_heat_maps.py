@@ -62,7 +62,7 @@ def test_the_map_points_at_the_mark(folder, options):
 def test_a_tag_has_a_map(folder, tmp_path):
     rows = [f"{file.parent.name}/{file.name}" for file in sorted(folder.glob("*/*"))]
     table = tmp_path / "tags.csv"
-    table.write_text("\n".join(["path,tag:spot", *(f"{x},{int('marked' in x)}" for x in rows)]))
+    table.write_text("\n".join(["path,spot", *(f"{x},{int('marked' in x)}" for x in rows)]))
     classifier = fit_classifier(load_model(f"{SAMPLE_RUN}@64"), table, folder)
     assert max(misses(classifier, "spot")) < 2 * RADIUS
 

@@ -30,7 +30,9 @@ def test_version_2_predicts_what_it_did(photos, tmp_path, name):
     )
     assert cells(tmp_path / "p.csv") == pytest.approx(cells(SAMPLES / f"{name}.csv"), abs=2e-3)
     classifier.save(tmp_path / "again.ulda")
-    assert read_bundle(tmp_path / "again.ulda")[0] == read_bundle(SAMPLES / f"{name}.ulda")[0]
+    stored = read_bundle(SAMPLES / f"{name}.ulda")[0]
+    newer = {"format_version": 3, "given": [[*answer, []] for answer in stored["given"]]}
+    assert read_bundle(tmp_path / "again.ulda")[0] == stored | newer
 
 
 @pytest.mark.parametrize("name", ["classifier_v2", "tags_v2"])
@@ -65,7 +67,7 @@ def test_an_iwal_state_of_version_1_goes_on_as_in_the_first_release(model, photo
     picks, state = next_round(model, photos, tmp_path, 1)
     (learner,) = state["learners"]
     assert picks == ["kind14/3.png", "kind00/5.png", "kind14/4.png", "kind00/6.png"]
-    assert (state["format_version"], learner["seen"]) == (1, 174)
+    assert (state["format_version"], learner["seen"]) == (2, 174)
     assert sum(learner["weighted_losses"]) == pytest.approx(0.92655, abs=1e-3)
 
 

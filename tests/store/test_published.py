@@ -73,7 +73,8 @@ def hub_server(tmp_path, monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            server.asked.append(self.path)
+            if "/resolve/" in self.path:  # the client also asks for settings of its own
+                server.asked.append(self.path)
             status = 401 if "expired" in self.headers.get("Authorization", "") else server.status
             if status:
                 self.send_response(status)

@@ -27,7 +27,9 @@ class Status(NamedTuple):
     def st_mtime_ns(self) -> int:
         return int(self.st_mtime * 1e9)
 
-    st_ctime_ns = st_mtime_ns
+    @property
+    def st_ctime_ns(self) -> int:
+        return self.st_mtime_ns
 
 
 def _status(info: dict[str, Any]) -> Status:

@@ -23,6 +23,7 @@ class VisionTransformer(Transformer):
 
     Pixels past the last whole patch, at the right and the bottom, are not seen.
 
+    >>> import jax
     >>> tiny = VisionTransformer(width=8, depth=1, heads=2, hidden=16, patch=4, grid=2)
     >>> images = jnp.zeros((5, 12, 12, 3))
     >>> tiny.apply(tiny.init(jax.random.key(0), images), images).shape

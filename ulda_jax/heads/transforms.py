@@ -1,6 +1,6 @@
 """Centring and the power transform, in front of any head."""
 
-from typing import TypeVar
+from typing import overload
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -10,8 +10,6 @@ from ulda_jax._base.types import Head, Logits, Query, Support, Targets, Transduc
 from ulda_jax.geometry.means import euclidean_mean
 from ulda_jax.geometry.vectors import unit
 
-Kind = TypeVar("Kind", Head, TransductiveHead)
-
 
 def power_transform(features: Array, power: float) -> Array:
     """Hu et al.'s, which makes skewed features more Gaussian. Negative ones keep their sign."""
@@ -20,7 +18,15 @@ def power_transform(features: Array, power: float) -> Array:
     return unit(jnp.where(features < 0, -1, 1) * (jnp.abs(features) + 1e-6) ** power)
 
 
-def transformed(head: Kind, power: float = 0.5, centre: bool = True) -> Kind:
+@overload
+def transformed(head: Head, power: float = ..., centre: bool = ...) -> Head: ...
+@overload
+def transformed(
+    head: TransductiveHead, power: float = ..., centre: bool = ...
+) -> TransductiveHead: ...
+def transformed(
+    head: Head | TransductiveHead, power: float = 0.5, centre: bool = True
+) -> Head | TransductiveHead:
     """Give a head features that are raised to a power, centred, and scaled to unit length.
 
     Args:

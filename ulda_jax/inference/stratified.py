@@ -43,7 +43,7 @@ def shares(predicted: ArrayLike, rows: ArrayLike, answers: ArrayLike) -> list[Es
         raise UldaError("Give predictions as [images, classes], and answers as [rows, classes].")
     if len(np.unique(rows)) < len(rows):
         raise UldaError("A sample holds no image twice.")
-    strata = sum((predicted > cut).astype(np.int8) for cut in _CUTS)
+    strata = np.digitize(predicted, _CUTS, right=True)
 
     def totals(values: ArrayLike, among: np.ndarray | slice = rows) -> ByStratum:
         sums = [np.sum(values * (strata[among] == s), axis=0) for s in range(len(_CUTS) + 1)]

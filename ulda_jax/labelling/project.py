@@ -153,7 +153,7 @@ class Project:
                 self.labels.record(some, origin)
 
     def accept(self, paths: Iterable[Path]) -> None:
-        """Let predictions that you looked at stand. They are fitted to, and marked as accepted.
+        """Let predictions that you looked at stand. Those that were unsure are fitted to.
 
         Args:
             paths: The images. Your own labels among them stay as they are.

@@ -18,7 +18,7 @@ class Memory(NamedTuple):
     rows: Float[Array, "size width"]  # of unit length, newest first
     labels: Int[Array, " size"]
     centres: Float[Array, "clusters width"]
-    count: Array  # of the rows that have been filled
+    filled: Array  # how many of the rows
 
     @classmethod
     def empty(cls, size: int, clusters: int, width: int) -> "Memory":
@@ -27,7 +27,7 @@ class Memory(NamedTuple):
 
     @property
     def full(self) -> Array:
-        return self.count == len(self.rows)
+        return self.filled == len(self.rows)
 
     def added(self, new: Array) -> "Memory":
         """The oldest rows make room. k-means finds the first clusters, once the memory is full."""
@@ -37,7 +37,7 @@ class Memory(NamedTuple):
             jnp.concatenate([new, self.rows])[:size],
             jnp.concatenate([labels, self.labels])[:size],
             self.centres,
-            jnp.minimum(self.count + len(new), size),
+            jnp.minimum(self.filled + len(new), size),
         )
         return jax.lax.cond(
             memory.full & ~self.full, _clustered, lambda x: _moved(x, _CENTRE_MOMENTUM), memory

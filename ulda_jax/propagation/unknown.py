@@ -77,4 +77,5 @@ def fit_detectors(features: Features, labels: np.ndarray, graph: Graph | None = 
     known = np.square(np.minimum(reach.max(axis=1) / _REACHED, 1))
     order = np.argsort(likeness)
     rank = np.searchsorted(np.cumsum(known[order]), _FLAGGED_SHARE * known.sum())
-    return Detectors(np.float32(weights.T), np.float32(likeness[order[rank]]), np.float32(bias))
+    threshold = np.float32(likeness[order[rank]])
+    return Detectors(np.asarray(weights.T, np.float32), threshold, np.asarray(bias, np.float32))
