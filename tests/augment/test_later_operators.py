@@ -72,11 +72,11 @@ def test_randaugments_own_operations_are_pillows(name, affine):
 @pytest.mark.slow
 def test_randaugment_draws_its_14_operations_alike_at_one_strength():
     @jax.jit
-    def outcomes(sign):
-        return [jnp.round(x(jnp.float32(IMAGE), 0.5, sign)) for x in RANDOM_OPERATIONS.values()]
+    def outcomes(level, sign):
+        return [jnp.round(x(jnp.float32(IMAGE), level, sign)) for x in RANDOM_OPERATIONS.values()]
 
     images = draws(augment.randaugment(1, 15.0))
-    possible = np.concatenate([outcomes(1.0), outcomes(-1.0)])
+    possible = np.concatenate([outcomes(0.5, 1.0), outcomes(0.5, -1.0)])
     different, ways = np.unique(possible, axis=0, return_counts=True)
     seen = [share_like(images, x) for x in different]
     assert (len(possible), sum(seen)) == (28, len(images))

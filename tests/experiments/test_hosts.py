@@ -66,7 +66,7 @@ def test_three_hosts_share_a_folder_and_give_the_features_of_one(on_hosts, photo
 def test_two_hosts_predict_as_one(on_hosts, photos, tmp_path):
     flags = {"images": photos, "labels": true_labels(tmp_path / "labels.csv", photos, 2)}
     _, second = on_hosts("predict", [flags, flags])
-    assert "Host 1 embedded 16 images" in second  # the labelled ones were done first
+    assert "Host 1 embedded 20 images" in second
     assert not predict_command(as_flags(model=SAMPLE_RUN, output=tmp_path / "one.csv", **flags))
     assert (tmp_path / "host0/predictions.csv").read_text() == (tmp_path / "one.csv").read_text()
 
