@@ -12,6 +12,7 @@ import optax
 
 from ulda_jax import episodes
 from ulda_jax._base.errors import UldaError
+from ulda_jax._base.files import as_path
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.types import (
     DEVICE_AXIS,
@@ -32,6 +33,7 @@ from ulda_jax.learner import Learner
 from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
 from ulda_jax.recipes.optimizer import optimizer
+from ulda_jax.store.folder import RECORD, read_record
 from ulda_jax.store.loading import load_network, warn_if_labels_leak
 from ulda_jax.store.model import OBJECT, Model
 from ulda_jax.store.saving import backbone_name
@@ -128,13 +130,19 @@ def variables_for_model(config: Config, network: Network, pool: ImageSet) -> Cal
     return lambda variables: jax.device_get(measure(variables, pool.pixels.take(rows)))
 
 
+def _load_teacher(config: Config) -> Model:
+    """Its backbone may be the user's own if the student's is the same, and so is named again."""
+    path = as_path(config.teacher)
+    same = (path / RECORD).exists() and read_record(path).backbone == config.backbone
+    teacher = load_network(config.teacher, backbone=config.backbone if same else "")
+    warn_if_labels_leak(config.teacher, config.data)
+    return teacher
+
+
 def build_stepper(config: Config, network: Network, own: OwnParts) -> Stepper:
     views = parts.views(config) if own.views is None else own.views
     turned = views.query.turn if isinstance(views, EpisodeViews) else "r" in config.query_augment
-    teacher = None
-    if config.teacher and own.objective is None:
-        teacher = load_network(config.teacher)
-        warn_if_labels_leak(config.teacher, config.data)
+    teacher = _load_teacher(config) if config.teacher and own.objective is None else None
     objective = own.objective or parts.objective(config, network.module, turned, teacher)
     optimizer_at = partial(optimizer, config) if own.optimizer is None else lambda _: own.optimizer
     return Stepper(
