@@ -134,6 +134,8 @@ def randaugment(count: int = 2, magnitude: float = 9.0) -> Augment:
         choice_key, sign_key = jax.random.split(key)
         choice = jax.random.randint(choice_key, (), 0, len(operations))
         sign = jax.random.rademacher(sign_key, dtype=float)
-        return jnp.round(jax.lax.switch(choice, operations, image, magnitude / 30, sign)), None
+        # Under shard_map, a switch's operands must vary over the same axes as its choice.
+        level = magnitude / 30 * jnp.abs(sign)
+        return jnp.round(jax.lax.switch(choice, operations, image, level, sign)), None
 
     return on_floats(lambda key, image: jax.lax.scan(once, image, jax.random.split(key, count))[0])
