@@ -98,7 +98,7 @@ def test_the_parts_in_the_docs_work_by_name(benchmark_folder, tmp_path, monkeypa
 
 @pytest.mark.slow
 def test_the_program_in_the_readme_learns(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1], {})
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[-1], {})
     assert float(re.search(r"accuracy=([\d.]+)", capsys.readouterr().out)[1]) > 70
 
 
