@@ -12,7 +12,7 @@ from absl import flags
 
 from experiments.support import hosts, options
 from experiments.support.command import Command
-from experiments.support.cores import train_on_one_device_per_core
+from experiments.support.cores import prepare_for_training
 from experiments.support.flagfiles import Given
 from experiments.support.training import run_training
 
@@ -27,7 +27,7 @@ def run(values: flags.FlagValues, given: Given) -> None:
     config = options.config_from(values)
     joined = hosts.join(values)
     if __name__ == "__main__" and not joined:  # a caller's process is not ours to set up
-        train_on_one_device_per_core(config)
+        prepare_for_training(config)
     recipe = given.files[-1].stem if given.files else "default"
     run_training(config, values.workdir or f"runs/{recipe}")
 

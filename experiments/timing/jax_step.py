@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from experiments.support.cores import train_on_one_device_per_core
+from experiments.support.cores import prepare_for_training
 from experiments.support.flagfiles import format_flags
 from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import UldaError
@@ -41,7 +41,7 @@ def pool_of(config: Config, progress: Progress = silent) -> ImageSet:
 
 def jax_steps(config: Config, pool: ImageSet | None = None) -> Callable[[int], float]:
     """As `_steps`, in a new process that it sets up as `train` does."""
-    train_on_one_device_per_core(config)
+    prepare_for_training(config)
     return _steps(config, pool or pool_of(config))
 
 

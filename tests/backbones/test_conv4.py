@@ -13,7 +13,6 @@ from tests.helpers import OPTIMISED, as_flags, finish, start
 from ulda_jax import UldaError, load_model
 from ulda_jax.backbones import Embedder, cpu
 from ulda_jax.backbones.conv4 import Conv4
-from ulda_jax.backbones.cpu import first_block
 
 
 @functools.cache
@@ -60,9 +59,8 @@ GREY, COLOUR = (3, 28, 20, 1), (2, 17, 22, 3)
     ],
 )
 def test_variants_match_the_stock_layers_in_values_gradients_and_statistics(
-    shape, variant, kernels, monkeypatch
+    shape, variant, kernels
 ):
-    monkeypatch.setattr(first_block, "_PIXELS_PER_BLOCK", 400)  # several blocks
     tuned, stock = everything(shape, variant, kernels), everything(shape, "stock", False)
     assert jax.tree.structure(tuned) == jax.tree.structure(stock)
     for ours, theirs in zip(jax.tree.leaves(tuned), jax.tree.leaves(stock), strict=True):

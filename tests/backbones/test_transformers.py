@@ -6,7 +6,8 @@ from scipy.stats import zscore
 from tests.helpers import SAMPLES, stripes
 from tests.store.published import SIGLIP, TINY_SIGLIP, write_transformer
 from ulda_jax import UldaError, load_model
-from ulda_jax.backbones import VisionTransformer, folded
+from ulda_jax.backbones import VisionTransformer, cpu
+from ulda_jax.backbones.cpu.native import processor
 from ulda_jax.recipes import parts
 
 REGISTERS = "facebook/dinov2-with-registers-small"
@@ -56,19 +57,18 @@ def test_the_default_reads_the_patches_that_the_transformers_library_has():
     expected = np.concatenate(parts) / np.sqrt(3 * 384)
     exact = jax.jit(model.features)(model.variables, probe(50))[0]
     np.testing.assert_allclose(exact, expected, atol=2e-5)
-    assert model.embed(probe(50))[0] @ expected > 0.9995  # in bfloat16, on a CPU that has it
+    assert model.embed(probe(50))[0] @ expected > 0.99999  # in 16 bits, on a CPU with AVX2
 
 
-@pytest.mark.parametrize("has_bfloat16", [False, True])
-def test_only_a_readout_on_a_cpu_that_gains_by_it_is_rounded(tmp_path, monkeypatch, has_bfloat16):
-    monkeypatch.setattr(folded, "_multiplies_bfloat16", lambda: has_bfloat16)
+def test_only_a_readout_on_a_cpu_that_gains_by_it_is_rounded(tmp_path):
+    gains = cpu.in_use() and processor().pairs
     tiny = write_transformer(tmp_path / "tiny")
-    for source, rounded in ((tiny, False), (f"{tiny}:patches", has_bfloat16)):
+    for source, rounded in ((tiny, False), (f"{tiny}:patches", gains)):
         model = load_model(source)
         exact = jax.jit(model.features)(model.variables, probe(16))
         error = np.abs(model.embed(probe(16)) - exact).max()
         assert (error > 1e-5) == rounded
-        assert error < 0.02
+        assert error < 1e-3
 
 
 def test_registers_are_not_read_as_patches():

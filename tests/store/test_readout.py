@@ -47,7 +47,7 @@ def test_a_saved_classifier_keeps_its_readout_and_names_no_path(classifier, phot
 
 
 def test_version_3_predicts_what_it_did(photos):
-    """To within bfloat16, which only some CPUs use."""
+    """To within the rounding of `embed`, which depends on the CPU."""
     expected = [
         (row["label"], pytest.approx(float(row["confidence"]), abs=0.03))
         for row in read_rows(SAMPLES / "classifier_v3.csv")

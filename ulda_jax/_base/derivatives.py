@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -84,3 +85,35 @@ def with_gradient(
         )
 
     return function
+
+
+def computed_by(
+    plain: Callable[..., Tree],
+    forward: Callable[..., tuple[Tree, Tree]],
+    backward: Callable[[tuple[Array, ...], Tree, Tree], tuple[Array, ...]],
+) -> Callable[..., Any]:
+    """`plain`, with its values and first gradients from two functions that JAX cannot see into.
+
+    `forward(*inputs)` gives the result and whole numbers to remember, and
+    `backward(inputs, remembered, d_result)` the gradients. Every other derivative is `plain`'s.
+    """
+    push, pull = jax.custom_jvp(forward), jax.custom_jvp(backward)
+
+    @push.defjvp
+    def _(inputs: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Tree, Tree]:
+        result, remembered = push(*inputs)
+        still = jax.tree.map(lambda x: np.zeros(x.shape, jax.dtypes.float0), remembered)
+        return (result, remembered), (jax.jvp(plain, inputs, tangents)[1], still)
+
+    @pull.defjvp
+    def _(given: tuple[Tree, ...], tangents: tuple[Tree, ...]) -> tuple[Tree, Tree]:
+        def gradients(inputs: tuple[Array, ...], d_result: Tree) -> tuple[Array, ...]:
+            return jax.vjp(plain, *inputs)[1](d_result)
+
+        return pull(*given), jax.jvp(gradients, given[::2], tangents[::2])[1]
+
+    def saving(*inputs: Array) -> tuple[Tree, Tree]:
+        result, remembered = push(*inputs)
+        return result, (inputs, remembered)
+
+    return with_gradient(saving, lambda saved, d_result: pull(*saved, d_result))

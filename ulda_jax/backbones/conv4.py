@@ -7,9 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ulda_jax._base import collectives
 from ulda_jax._base.errors import UldaError
+from ulda_jax._base.fusion import materialised
 from ulda_jax.backbones import cpu, pooled_convolution
 from ulda_jax.backbones.base import EPSILON, MOMENTUM, Backbone, max_pool
+from ulda_jax.backbones.pooled_convolution import activate
 
 WIDTH = 64
 VARIANTS = ("stock", "pool_first", "patch_moments")
@@ -42,38 +45,46 @@ class Conv4(Backbone):
             x = images
             for block in range(4):
                 x = self.norm(f"bn{block}", train)(self.conv(f"conv{block}", WIDTH, 3)(x))
-                x = max_pool(self._activate(x))
+                x = max_pool(activate(x, self.negative_slope))
         else:
             # On a CPU, layers this narrow gain nothing from bfloat16.
             x = images.astype(jnp.float32 if cpu.in_use() else self.dtype)
             for block in range(4):
                 from_patches = block == 0 and variant == "patch_moments"
-                x = self._activate(self._pool_then_norm(x, block, train, from_patches))
+                x = (self._from_patches if from_patches else self._pool_first)(x, block, train)
         return x.reshape(x.shape[0], -1).astype(jnp.float32)
 
     @nn.nowrap
-    def _activate(self, x: Array) -> Array:
-        return nn.leaky_relu(x, self.negative_slope) if self.negative_slope else nn.relu(x)
-
-    @nn.nowrap
-    def _pool_then_norm(self, x: Array, block: int, train: bool, from_patches: bool) -> Array:
+    def _pool_first(self, x: Array, block: int, train: bool) -> Array:
         """Pooling first leaves a quarter of the values to normalise and activate.
 
         That is exact where batch norm is increasing, so its sign is folded into the kernel.
         """
-        conv: dict[str, Array] = self.get_variable("params", f"conv{block}")
+        sign = jnp.where(self.get_variable("params", f"bn{block}")["scale"] < 0, -1.0, 1.0)
+        kernel = (self.get_variable("params", f"conv{block}")["kernel"] * sign).astype(x.dtype)
+        pooled, mean, mean_square = pooled_convolution.with_statistics(x, kernel)
+        gain, bias = self._norm(block, (mean * sign, mean_square) if train else None)
+        normalised = pooled * materialised(gain * sign) + materialised(bias)
+        return activate(normalised.astype(x.dtype), self.negative_slope)
+
+    @nn.nowrap
+    def _from_patches(self, images: Array, block: int, train: bool) -> Array:
+        """With the statistics known beforehand, all of batch norm is folded into the kernel."""
+        kernel: Array = self.get_variable("params", f"conv{block}")["kernel"]
+        moments = pooled_convolution.statistics_from_patches(images, kernel) if train else None
+        gain, bias = self._norm(block, moments)
+        return pooled_convolution.activated(images, kernel * gain, bias, self.negative_slope)
+
+    @nn.nowrap
+    def _norm(self, block: int, moments: tuple[Array, Array] | None) -> tuple[Array, Array]:
+        """Batch norm as a gain and a bias, from a batch's moments or else the running ones."""
         norm: dict[str, Array] = self.get_variable("params", f"bn{block}")
-        running: dict[str, Array] = self.get_variable("batch_stats", f"bn{block}")
-        sign = jnp.where(norm["scale"] < 0, -1.0, 1.0)
-        convolve = pooled_convolution.from_patches if from_patches else pooled_convolution.plain
-        pooled, mean, mean_square = convolve(x, (conv["kernel"] * sign).astype(x.dtype))
-        if train:
-            if self.axis_name:
-                mean, mean_square = jax.lax.pmean((mean, mean_square), self.axis_name)
-            batch = {"mean": mean * sign, "var": jnp.maximum(mean_square - mean**2, 0.0)}
-            updated = {k: MOMENTUM * running[k] + (1 - MOMENTUM) * batch[k] for k in batch}
+        statistics: dict[str, Array] = self.get_variable("batch_stats", f"bn{block}")
+        if moments:
+            mean, mean_square = collectives.mean(moments, self.axis_name)
+            batch = {"mean": mean, "var": jnp.maximum(mean_square - mean**2, 0.0)}
+            updated = {k: MOMENTUM * statistics[k] + (1 - MOMENTUM) * batch[k] for k in batch}
             self.put_variable("batch_stats", f"bn{block}", updated)
-        statistics = batch if train else running
+            statistics = batch
         gain = norm["scale"] * jax.lax.rsqrt(statistics["var"] + EPSILON)
-        normalised = (pooled - statistics["mean"] * sign) * (gain * sign) + norm["bias"]
-        return normalised.astype(x.dtype)
+        return gain, norm["bias"] - statistics["mean"] * gain

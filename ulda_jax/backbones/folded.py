@@ -1,7 +1,7 @@
 """Networks for inference alone, whose kernels are made ready once."""
 
 import dataclasses
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -13,7 +13,8 @@ from jax import Array
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones import cpu
 from ulda_jax.backbones.base import EPSILON
-from ulda_jax.backbones.cpu import winograd
+from ulda_jax.backbones.cpu import attention, dense, winograd
+from ulda_jax.backbones.cpu.native import processor
 from ulda_jax.backbones.resnet import Layer, ResNet
 from ulda_jax.backbones.vit import VisionTransformer
 
@@ -25,35 +26,40 @@ def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module
     if type(module) is ResNet:
         return _fold_batch_norm(module, variables, image_size)
     # With no readout, the features are those of the published network, and are held to its digits.
-    if type(module) is VisionTransformer and module.readout and _multiplies_bfloat16():
-        return _Rounded(**_fields(module)), jax.tree.map_with_path(_round_kernel, variables)
+    if type(module) is VisionTransformer and module.readout and _on_kernels(module):
+        return _round_kernels(module, variables) if processor().pairs else (module, variables)
     return module, variables
+
+
+def _on_kernels(module: ResNet | VisionTransformer) -> bool:
+    return cpu.in_use() and module.dtype == jnp.float32
 
 
 def _fields(module: nn.Module) -> dict[str, Any]:
     return {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
 
 
-def _multiplies_bfloat16() -> bool:
-    """Whether this CPU has instructions for it. Without them there is nothing to gain."""
-    flags = Path("/proc/cpuinfo")
-    return cpu.in_use() and flags.exists() and "avx512_bf16" in flags.read_text()
-
-
-def _round_kernel(path: Any, weights: Array) -> Array | np.ndarray:
-    in_block = path[1].key.startswith("block") and path[-1].key == "kernel"
-    return np.asarray(weights).astype(jnp.bfloat16) if in_block else weights
+def _round_kernels(module: VisionTransformer, variables: Tree) -> tuple[nn.Module, Tree]:
+    params = dict(jax.device_get(variables["params"]))
+    for name, weights in params.items():
+        if name.startswith("block") and isinstance(weights, Mapping) and "kernel" in weights:
+            params[name] = {"rounded": dense.rounded(weights["kernel"]), "bias": weights["bias"]}
+    return _Rounded(**_fields(module)), {"params": params}
 
 
 class _Rounded(VisionTransformer):
-    """Only the factors of the blocks' dense layers are rounded. Every sum is in float32."""
+    """Only the factors of the blocks' dense layers are rounded."""
 
     @nn.nowrap
     def _dense(self, name: str, width: int, x: Array) -> Array:
-        weights: dict[str, Array] = self.get_variable("params", name)
-        kernel = weights["kernel"]
-        product = jnp.matmul(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
-        return product + weights["bias"]
+        weights: dict[str, Any] = self.get_variable("params", name)
+        if "rounded" not in weights:
+            return super()._dense(name, width, x)
+        return dense.dense(x, weights["rounded"], weights["bias"])
+
+    @nn.nowrap
+    def _mix(self, query: Array, key: Array, value: Array) -> Array:
+        return attention.attend(query, key, value)
 
 
 def _fold_batch_norm(module: ResNet, variables: Tree, image_size: int) -> tuple[nn.Module, Tree]:
@@ -64,8 +70,7 @@ def _fold_batch_norm(module: ResNet, variables: Tree, image_size: int) -> tuple[
         gain = params[norm]["scale"] / np.sqrt(running["var"] + EPSILON)
         kernel = params[conv]["kernel"] * gain
         if len(kernel) == 3 and (tile := _winograd_tile(module, conv, image_size)):
-            wide = kernel.shape[3] >= winograd.WIDE
-            kernel = winograd.transform_kernel(kernel.swapaxes(2, 3) if wide else kernel, tile)
+            kernel = winograd.transform_kernel(kernel, tile)
         folded[conv] = {"kernel": kernel, "bias": params[norm]["bias"] - running["mean"] * gain}
     return _Folded(**_fields(module)), {"params": folded}
 
@@ -76,7 +81,7 @@ def _winograd_tile(module: ResNet, conv: str, image_size: int) -> int | None:
     stage = int(conv[len("layer")])
     strided = stage > 1 and conv.endswith("_0_conv2" if module.bottleneck else "_0_conv1")
     side = -(-image_size >> (stage - 1 if module.small_stem else stage + 1))
-    if strided or side < _LEAST_FOR_WINOGRAD or not cpu.in_use() or module.dtype != jnp.float32:
+    if strided or side < _LEAST_FOR_WINOGRAD or not _on_kernels(module):
         return None
     return winograd.best_tile(side, side, winograd.LARGEST_WITHOUT_GRADIENTS)
 
@@ -85,8 +90,8 @@ class _Folded(ResNet):
     @nn.nowrap
     def _layer(self, x: Array, layer: Layer, train: bool) -> Array:
         weights: dict[str, Array] = self.get_variable("params", layer.conv)
-        if weights["kernel"].ndim == 3:
-            x = winograd.convolve(x, weights["kernel"], swapped=layer.width >= winograd.WIDE)
+        if len(weights["kernel"]) != layer.size:
+            x = winograd.convolve_transformed(x, weights["kernel"], layer.width)
         else:
             x = self.conv(layer.conv, layer.width, layer.size, layer.stride)(x)
         return x + weights["bias"].astype(x.dtype)

@@ -39,17 +39,21 @@ class Transformer(Backbone):
 
     @nn.nowrap
     def _attend(self, name: str, queries: Array, tokens: Array) -> Array:
-        size = self.width // self.heads
-
         def by_head(kind: str, x: Array) -> Array:
             y = self._dense(f"{name}_{kind}", self.width, x)
-            return y.reshape(-1, x.shape[1], self.heads, size).transpose(0, 2, 1, 3)
+            return y.reshape(-1, x.shape[1], self.heads, self.width // self.heads)
 
         query = by_head("query", queries)
-        key, value = by_head("key", tokens), by_head("value", tokens)
-        weights = jax.nn.softmax((query * size**-0.5) @ key.transpose(0, 1, 3, 2))
-        mixed = (weights @ value).transpose(0, 2, 1, 3).reshape(-1, queries.shape[1], self.width)
-        return self._dense(f"{name}_output", self.width, mixed)
+        mixed = self._mix(query, by_head("key", tokens), by_head("value", tokens))
+        rows = mixed.reshape(-1, queries.shape[1], self.width)
+        return self._dense(f"{name}_output", self.width, rows)
+
+    @nn.nowrap
+    def _mix(self, query: Array, key: Array, value: Array) -> Array:
+        """Each is `[images, tokens, heads, size]`."""
+        query, key, value = (x.transpose(0, 2, 1, 3) for x in (query, key, value))
+        weights = jax.nn.softmax((query * query.shape[3] ** -0.5) @ key.transpose(0, 1, 3, 2))
+        return (weights @ value).transpose(0, 2, 1, 3)
 
     @nn.nowrap
     def _perceptron(self, name: str, x: Array) -> Array:

@@ -88,11 +88,14 @@ class EpisodeViews:
                 f"from {images.shape}."
             )
         ways, fingerprints = len(images), _fingerprints(images)
-        images = jnp.broadcast_to(images, (ways, count, *images.shape[2:]))
+        # As whole rows: a CPU would loop over each pixel's three channels.
+        rows = materialised(images.reshape(*images.shape[:2], -1)).astype(jnp.float32)
         keys = jax.random.split(key)
         step_keys = (None, None) if step_key is None else jax.random.split(step_key)
-        support, _ = self.support(keys[0], images[:, :shots], step_keys[0])
-        query, turns = self.query(keys[1], images[:, shots:], step_keys[1])
+        rows = jnp.broadcast_to(rows, (ways, count, rows.shape[2]))
+        sets = [x.reshape(ways, -1, *images.shape[2:]) for x in (rows[:, :shots], rows[:, shots:])]
+        support, _ = self.support(keys[0], sets[0], step_keys[0])
+        query, turns = self.query(keys[1], sets[1], step_keys[1])
         targets = jnp.repeat(jnp.eye(ways), shots, axis=0)
         labels = jnp.repeat(jnp.arange(ways), self.queries)
         return Episode(support, targets, query, labels, turns, fingerprints)

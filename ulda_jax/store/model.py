@@ -17,6 +17,7 @@ from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.types import Tree
 from ulda_jax.augment.pipeline import as_views
+from ulda_jax.backbones import cpu
 from ulda_jax.backbones.base import infer
 from ulda_jax.backbones.folded import fold
 from ulda_jax.images.preprocessing import Preprocessing
@@ -104,6 +105,7 @@ class Model:
             features[done : done + len(rows)] = rows
             done += len(rows)
             progress("Embedding", done, len(pixels))
+        self._kept["feature_size", pixels.shape[1:]] = features.shape[1]  # which saves a trace
         return features
 
     @property
@@ -151,10 +153,11 @@ class Model:
             self._kept[key] = make()
         return self._kept[key]
 
-    @cached_property
+    @property
     def feature_size(self) -> int:
         """How many features an image has."""
-        return jax.eval_shape(self.features, self.variables, self._example).shape[1]
+        traced = partial(jax.eval_shape, self.features, self.variables, self._example)
+        return self.once(("feature_size", self.preprocessing.shape), lambda: traced().shape[1])
 
     @cached_property
     def digest(self) -> str:
@@ -182,7 +185,8 @@ class Model:
     def _program(self) -> str:
         """What is computed, whichever files and constants it comes from."""
         function = jax.jit(partial(_features, self.backbone))
-        return function.lower(self.variables, self._example).as_text()
+        with cpu.stock_layers():  # which do not depend on the processor
+            return function.lower(self.variables, self._example).as_text()
 
     def _batched(self) -> Batched:
         module, variables = fold(self.backbone, self.variables, self.preprocessing.size)

@@ -1,7 +1,6 @@
-"""Convolution for every backbone, arranged for XLA's CPU back end.
+"""Kernels for a CPU, where XLA's gradients of convolution and pooling are slow.
 
-XLA's forward convolution runs near the rate of a matrix product there, but its gradients run at a
-fraction of that, and as scalar code inside a loop.
+They run at a fraction of the rate of its matrix products, and as scalar code inside a loop.
 Arrays are `[images, height, width, channels]`.
 """
 

@@ -1,148 +1,194 @@
 """A 3x3 convolution by Winograd's method: a tile of n×n outputs costs (n + 2)² products, not 9n².
 
-The transforms go along one axis at a time, each a loop of its own over rows of channels. The rest
-is one batched matrix product.
+The tiles go through in blocks that stay in the cache: to their points, through one matrix product
+for each point, and back. Everything is float32, and channels are padded to whole panels.
 """
 
-from functools import cache, partial
-from math import isqrt
-from typing import Any, NamedTuple
+from functools import partial
+from math import gcd, isqrt
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ulda_jax._base.fusion import unfused
-from ulda_jax.backbones.cpu.blocks import in_blocks
+from ulda_jax.backbones.cpu import native, products
+from ulda_jax.backbones.cpu.native import Buffer, Index, Kernel, Shape, Value, processor
+from ulda_jax.backbones.cpu.native.code import FLOAT
+from ulda_jax.backbones.cpu.panels import in_panels, widened
+from ulda_jax.backbones.cpu.tiles import Grid, transform, transforms
 
-# Rounding errors about double with each step in size. These keep them under 1e-4 of the largest
-# value in float32, where the kernel's gradient is the first to pass that, and 3% in bfloat16.
-LARGEST_TILE, LARGEST_WITHOUT_GRADIENTS, LARGEST_IN_BFLOAT16 = 6, 7, 4
-WIDE = 512  # channels, from which the weights outweigh a few images' tiles
-_TILES_PER_CHANNEL = 3
-
-
-class _Transforms(NamedTuple):
-    input: np.ndarray  # [tile + 2, tile + 2]
-    kernel: np.ndarray  # [(tile + 2)², 9]
-    output: np.ndarray  # [tile, tile + 2]
+# Rounding errors triple with each step in size. These keep them under 1e-4 of the largest value.
+LARGEST_TILE, LARGEST_WITHOUT_GRADIENTS = 6, 7
+_TILES_PER_BLOCK = 72, 144  # for narrow layers, and for those whose weights take long to read
+_CHANNELS_AT_ONCE = 64
 
 
-@cache
-def _transforms(tile: int) -> _Transforms:
-    # Points at equal angles round better than the usual 0, ±1, ±2 and infinity.
-    angles = np.linspace(0, np.pi, tile + 2, endpoint=False)[:, None]
-
-    def values(terms: int) -> np.ndarray:
-        return np.cos(angles) ** np.arange(terms)[::-1] * np.sin(angles) ** np.arange(terms)
-
-    matrices = np.linalg.inv(values(tile + 2)).T, np.kron(values(3), values(3)), values(tile).T
-    return _Transforms(*(matrix.astype(np.float32) for matrix in matrices))
-
-
-def best_tile(height: int, width: int, largest: int) -> int:
+def best_tile(height: int, width: int, largest: int = LARGEST_TILE) -> int:
     """The size that needs the fewest products. It ignores the batch, so rounding does too."""
 
-    def cost(tile: int) -> int:  # reading the kernel costs about as much as two more tiles
-        return (tile + 2) ** 2 * (_count_tiles(height, width, tile) + 2)
+    def cost(tile: int) -> float:  # reading the kernel costs about half as much as a tile
+        return (tile + 2) ** 2 * (-(-height // tile) * -(-width // tile) + 0.5)
 
     return min(range(2, largest + 1), key=cost)
 
 
-def transform_kernel(kernel: Any, tile: int) -> Any:
-    """From `[3,3,C,O]` to the `[(tile + 2)²,C,O]` that `convolve` takes, in JAX or in NumPy."""
-    return (_transforms(tile).kernel @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+def convolve(x: Array, kernel: Array, tile: int) -> Array:
+    """With `kernel[3,3,C,O]`, padded to keep its size."""
+    width, x, kernel = kernel.shape[3], widened(x), widened(kernel, 2)
+    tiling = _Tiling.of(x.shape, tile, width)
+    outputs = *tiling.outputs(x.shape, width), _at_points(kernel, tile)
+    return native.call(_write_convolution, [x, kernel], outputs, tiling=tiling)[0][..., :width]
 
 
-# Under jit so that layers of one shape are traced once.
-@partial(jax.jit, static_argnames=("bfloat16", "swapped"))
-def convolve(x: Array, transformed: Array, bfloat16: bool = False, swapped: bool = False) -> Array:
-    """Padded to keep its size. A `swapped` kernel has O before C, which suits a wide layer."""
-    tile, weights = isqrt(len(transformed)) - 2, _rounded(transformed, bfloat16)
-    into, _, out = _transforms(tile)
-
-    def block(x: Array) -> tuple[Array, None]:
-        tiles = _to_tiles(x, into, tile)
-        return _from_tiles(_product(tiles, weights, swapped), out, x.shape), None
-
-    return in_blocks(block, _images_per_block(x, tile), x)[0]
+def transform_kernel(kernel: Array, tile: int) -> Array:
+    """For a kernel that is used many times."""
+    kernel = widened(kernel, 2)
+    return native.call(_write_kernel_transform, [kernel], [_at_points(kernel, tile)])[0]
 
 
-@partial(jax.jit, static_argnames="bfloat16")
-def gradients(
-    x: Array, transformed: Array, d_y: Array, bfloat16: bool = False
-) -> tuple[Array, Array]:
-    """Of `x` and of the 3x3 kernel. Both are convolutions of `d_y`, so they share its tiles."""
-    tile, weights = isqrt(len(transformed)) - 2, _rounded(transformed, bfloat16)
-    into, of_kernel, out = _transforms(tile)
+def convolve_transformed(x: Array, transformed: Array, width: int) -> Array:
+    x = widened(x)
+    tiling = _Tiling.of(x.shape, isqrt(len(transformed)) - 2, width)
+    outputs = tiling.outputs(x.shape, width)
+    return native.call(_write_products, [x, transformed], outputs, tiling=tiling)[0][..., :width]
+
+
+def gradients(x: Array, kernel: Array, d_y: Array, tile: int) -> tuple[Array, Array]:
+    """Of `x` and of the kernel. Both are convolutions of `d_y`, so they share its tiles."""
+    channels, width = kernel.shape[2:]
+    x, d_y, kernel = widened(x), widened(d_y), widened(kernel, 2)
+    swapped, tiling = kernel.swapaxes(2, 3), _Tiling.of(x.shape, tile, width)
+    at_points = _at_points(swapped, tile), _at_points(kernel, tile)
+    outputs = Shape(kernel.shape), *tiling.outputs(d_y.shape, channels), *at_points
+    d_kernel, d_x, *_ = native.call(_write_gradients, [x, swapped, d_y], outputs, tiling=tiling)
+    return d_x[..., :channels], d_kernel[:, :, :channels, :width]
+
+
+def _at_points(kernel: Array, tile: int) -> Shape:
+    panel = processor().panel
+    return Shape(((tile + 2) ** 2, kernel.shape[3] // panel, kernel.shape[2], panel))
+
+
+class _Tiling(NamedTuple):
+    tile: int
+    down: int
+    across: int
+    tiles: int
+    block: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], tile: int, width: int) -> "_Tiling":
+        down, across = (-(-side // tile) for side in shape[1:3])
+        count, rows = shape[0] * down * across, processor().rows
+        most = _TILES_PER_BLOCK[shape[3] * width > _CHANNELS_AT_ONCE**2]
+        even = -(-count // max(-(-count // most), 1))
+        return cls(tile, down, across, count, max(even + -even % rows, rows))
+
+    def outputs(self, shape: tuple[int, ...], width: int) -> list[Shape]:
+        """The result, and scratch space `[points, tiles, channels]` for the input and for it."""
+        rows = (self.tile + 2) ** 2, self.block + 1  # one more, to keep off powers of two
+        scratch = [Shape((*rows, products.row_length(count))) for count in (shape[3], width)]
+        return [Shape((*shape[:3], in_panels(width))), *scratch]
+
+
+def _write_kernel_transform(code: Kernel, taps: Buffer, points: Buffer, back: bool = False) -> None:
+    side, (panels, channels, panel) = isqrt(points.shape[0]), points.shape[1:]
+    matrix = transforms(side - 2).kernel
+    for number in code.shared(panels):
+        for channel in code.range(channels):
+            tap = _grid(taps.reshape(9, *taps.shape[2:]).moved((channel * panels + number) * panel))
+            point = _grid(points.moved((number * channels + channel) * panel))
+            grids = (point, tap) if back else (tap, point)
+            transform(code, matrix.T if back else matrix, *grids, panel)
+
+
+def _write_convolution(
+    code: Kernel, x: Buffer, kernel: Buffer, *outputs: Buffer, tiling: _Tiling
+) -> None:
+    """The transformed kernel is scratch space, or XLA would keep every layer's at once."""
+    y, of_x, of_y, weights = outputs
+    _write_kernel_transform(code, kernel, weights)
+    _write_products(code, x, weights, y, of_x, of_y, tiling)
+
+
+def _write_products(
+    code: Kernel,
+    x: Buffer,
+    weights: Buffer,
+    y: Buffer,
+    of_x: Buffer,
+    of_y: Buffer,
+    tiling: _Tiling,
+) -> None:
+    into, _, out = transforms(tiling.tile)
+    for first, count in code.blocks(tiling.tiles, tiling.block):
+        _move(code, tiling, into, x, of_x, first, count, to_points=True)
+        for point in code.shared(weights.shape[0]):
+            _multiply(code, of_x.at(point), weights.at(point), of_y.at(point), count)
+        _move(code, tiling, out, y, of_y, first, count, to_points=False)
+
+
+def _write_gradients(
+    code: Kernel, x: Buffer, swapped: Buffer, d_y: Buffer, *outputs: Buffer, tiling: _Tiling
+) -> None:
+    d_kernel, d_x, of_y, of_x, weights, d_weights = outputs
+    _write_kernel_transform(code, swapped, weights)
+    into, _, out = transforms(tiling.tile)
     into, out = into[:, ::-1], out[::-1]  # mirrored tiles save transforming a mirrored kernel
-
-    def block(x: Array, d_y: Array) -> tuple[Array, Array]:
-        tiles = _to_tiles(d_y, into, tile)
-        d_x = _from_tiles(_product(tiles, weights, swapped=True), out, x.shape)
-        return d_x, jnp.einsum("tpc,tpo->tco", _to_tiles(x, out.T, tile), tiles)
-
-    d_x, products = in_blocks(block, _images_per_block(x, tile), x, d_y)
-    d_kernel = of_kernel.T.copy() @ products.reshape(len(products), -1)
-    return d_x, d_kernel.reshape(3, 3, *products.shape[1:])
-
-
-def _rounded(weights: Array, bfloat16: bool) -> Array:
-    return weights.astype(jnp.bfloat16) if bfloat16 else weights
+    for first, count in code.blocks(tiling.tiles, tiling.block):
+        _move(code, tiling, into, d_y, of_y, first, count, to_points=True)
+        _move(code, tiling, out.T, x, of_x, first, count, to_points=True)
+        for point in code.shared(weights.shape[0]):
+            at_x, at_y = of_x.at(point), of_y.at(point)
+            for number in code.range(d_weights.shape[1]):
+                right, result = at_y.moved(number * d_weights.shape[3]), d_weights.at(point, number)
+                products.correlate(code, at_x, right, result, count, add=first > 0)
+            _multiply(code, at_y, weights.at(point), at_x, count)
+        _move(code, tiling, out, d_x, of_x, first, count, to_points=False)
+    _write_kernel_transform(code, d_kernel, d_weights, back=True)
 
 
-def _product(tiles: Array, weights: Array, swapped: bool) -> Array:
-    multiply = partial(jnp.einsum, preferred_element_type=tiles.dtype)
-    (_, count, channels), rounded = tiles.shape, tiles.astype(weights.dtype)
-    if swapped and channels >= max(WIDE, 6 * count):
-        # XLA copies a product's second operand into a layout of its own, so make that the smaller.
-        return unfused(lambda y: y.mT, multiply("toc,tpc->top", weights, rounded))
-    return multiply("tpc,toc->tpo" if swapped else "tpc,tco->tpo", rounded, weights)
+def _move(
+    code: Kernel,
+    tiling: _Tiling,
+    matrix: np.ndarray,
+    images: Buffer,
+    points: Buffer,
+    first: Value,
+    count: Value,
+    to_points: bool,
+) -> None:
+    """Transform a block's tiles. A window is as wide as `matrix`: a tile, or one with a rim."""
+    channels, tile = images.shape[3], tiling.tile
+    rim = (matrix.shape[to_points] - tile) // 2
+    at_once = gcd(channels, _CHANNELS_AT_ONCE)
+    outside = code.local(FLOAT, at_once)  # zeros to read, or a place for what is not wanted
+    for vector in range(at_once // code.lanes):
+        outside.vectors[vector] = 0
+    for place in code.shared(count, processor().rows):
+        row, column = (first + place) // tiling.across, (first + place) % tiling.across
+        image = images.at(row // tiling.down)
+        corner = row % tiling.down * tile - rim, column * tile - rim
+        for part in code.range(channels // at_once):
+            pixel = partial(_pixel, image.moved(part * at_once), outside, corner)
+            point = _grid(points.moved(place * points.shape[2] + part * at_once))
+            source, target = (pixel, point) if to_points else (point, pixel)
+            transform(code, matrix, source, target, at_once)
 
 
-def _count_tiles(height: int, width: int, tile: int) -> int:
-    return -(-height // tile) * -(-width // tile)
+def _pixel(
+    image: Buffer, outside: Buffer, corner: tuple[Value, Value], i: Index, j: Index
+) -> Buffer:
+    return image.inside_or(outside, corner[0] + i, corner[1] + j)
 
 
-def _images_per_block(x: Array, tile: int) -> float:
-    """A wide layer needs more tiles to be worth reading its weights for."""
-    return _TILES_PER_CHANNEL * x.shape[3] / _count_tiles(x.shape[1], x.shape[2], tile)
+def _grid(points: Buffer) -> Grid:
+    """The first axis as rows and columns."""
+    side = isqrt(points.shape[0])
+    return lambda i, j: points.at(i * side + j).reshape(points.shape[-1])
 
 
-def _to_tiles(x: Array, matrix: np.ndarray, tile: int) -> Array:
-    """`[(tile + 2)², tiles, C]`, from windows as wide as `matrix`: a tile, or one with a rim."""
-    _, height, width, channels = x.shape
-    side = matrix.shape[1]
-    rim = (side - tile) // 2
-
-    def along(x: Array, axis: int, at: int) -> Array:
-        span = x.shape[axis] - side + 1
-        terms = [jax.lax.slice_in_dim(x, k, k + span, tile, axis) for k in range(side)]
-        return _mix(matrix, terms, at)
-
-    edges = ((0, 0), (rim, rim + -height % tile), (rim, rim + -width % tile), (0, 0))
-    if np.any(edges):
-        x = unfused(lambda x: jnp.pad(x, edges), x)
-    x = unfused(lambda x: along(x, axis=1, at=0), x)  # [points,N,down,W,C]
-    x = unfused(lambda x: along(x, axis=3, at=1), x)  # [points,points,N,down,across,C]
-    return x.reshape(len(matrix) ** 2, -1, channels)
-
-
-def _from_tiles(y: Array, matrix: np.ndarray, shape: tuple[int, ...]) -> Array:
-    (count, height, width, _), (tile, points) = shape, matrix.shape
-
-    def along(y: Array, axis: int, at: int) -> Array:
-        return _mix(matrix, [jax.lax.index_in_dim(y, k, axis, False) for k in range(points)], at)
-
-    y = y.reshape(points, points, count, -(-height // tile), -1, y.shape[-1])
-    y = unfused(lambda y: along(y, axis=1, at=4), y)  # [points,N,down,across,tile,O]
-    y = unfused(lambda y: along(y, axis=0, at=2), y)  # [N,down,tile,across,tile,O]
-    return y.reshape(count, height + -height % tile, -1, y.shape[-1])[:, :height, :width]
-
-
-def _mix(matrix: np.ndarray, terms: list[Array], at: int) -> Array:
-    """The sums of `terms` that the rows of `matrix` give, along a new axis `at`."""
-    columns = matrix.T.reshape(len(terms), -1, *[1] * (terms[0].ndim - at))
-    first, *rest = (c * jnp.expand_dims(term, at) for c, term in zip(columns, terms, strict=True))
-    return sum(rest, first)
+def _multiply(code: Kernel, tiles: Buffer, weights: Buffer, result: Buffer, count: Value) -> None:
+    panels, _, panel = weights.shape
+    for number in code.range(panels):
+        products.multiply(code, tiles, weights.at(number), result.moved(number * panel), count)

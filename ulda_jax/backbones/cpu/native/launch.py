@@ -1,0 +1,105 @@
+"""Calling a kernel from JAX."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import joblib
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+from llvmlite import ir
+
+from ulda_jax.backbones.cpu.native import handler, objects, target, team
+from ulda_jax.backbones.cpu.native.code import FLOAT, INT8, INT16, POINTER, Buffer
+
+_ELEMENTS = {"float32": FLOAT, "int16": INT16, "int8": INT8}
+_MOST_THREADS = 16  # past that, a loop has too few turns for them
+_registering = threading.Lock()
+_registered: set[str] = set()  # XLA refuses a second function under one name
+
+
+class Shape(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+
+@cache
+def threads() -> int:
+    """The cores that a device has to itself."""
+    return min(max(joblib.cpu_count() // jax.local_device_count(), 1), _MOST_THREADS)
+
+
+def call(
+    write: Callable[..., None], inputs: Sequence[Any], outputs: Sequence[Shape], **settings: Any
+) -> Sequence[Array]:
+    """Run the kernel that `write(code, *inputs, *outputs, **settings)` writes for these shapes.
+
+    Scratch space is an output that goes unused. There is no derivative.
+    """
+    types = [jax.typeof(x) for x in inputs]
+    shapes = [Shape(x.shape, x.dtype.name) for x in types]
+    what = write.__module__, write.__name__, shapes, outputs, settings
+    key = objects.key_of(*what, target.processor(), threads())
+    name = f"ulda{write.__name__}_{key}"
+    write_code = partial(_compiled, write, shapes, outputs, settings, threads())
+    first = _needing.bind(inputs[0], register=partial(_register, name, write_code))
+    run = jax.ffi.ffi_call(
+        name, [jax.ShapeDtypeStruct(*output) for output in outputs], vmap_method="sequential"
+    )
+    varying = frozenset().union(*(x.mat.varying for x in types))
+    return _varying_over(varying, run(*_varying_over(varying, [first, *inputs[1:]])))
+
+
+def _register(name: str, write_code: Callable[[], bytes]) -> None:
+    with _registering:
+        if name not in _registered:
+            address = target.address_of(handler.NAME, objects.cached(name, write_code))
+            capsule = jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(address))
+            jax.ffi.register_ffi_target(name, capsule, platform="cpu")
+            _registered.add(name)
+
+
+def _once_registered(x: Any, register: Callable[[], None]) -> Any:
+    register()
+    return x
+
+
+# Passes an input on, and compiles its kernel when lowered. Many calls are only ever traced.
+_needing = Primitive("needing_kernel")
+_needing.def_impl(_once_registered)
+_needing.def_abstract_eval(lambda x, register: x)
+mlir.register_lowering(_needing, lambda _, x, register: [_once_registered(x, register)])
+batching.defvectorized(_needing)
+
+
+def _varying_over(axes: frozenset[Any], arrays: Sequence[Array]) -> list[Array]:
+    """Under `shard_map`, a foreign call wants its inputs alike, and does not mark its results."""
+    missing = [tuple(axes - jax.typeof(x).mat.varying) for x in arrays]
+    pairs = zip(arrays, missing, strict=True)
+    return [jax.lax.pcast(x, names, to="varying") if names else x for x, names in pairs]
+
+
+def _compiled(
+    write: Callable[..., None],
+    inputs: Sequence[Shape],
+    outputs: Sequence[Shape],
+    settings: dict[str, Any],
+    threads: int,
+) -> bytes:
+    kernel = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [POINTER]), "kernel")
+    code = team.Kernel(kernel, target.processor().lanes)
+    addresses = code.job.reshape(0, element=POINTER)
+    arrays = [
+        Buffer(addresses[team.HEADER + number], _ELEMENTS[dtype], shape)
+        for number, (shape, dtype) in enumerate([*inputs, *outputs])
+    ]
+    write(code, *arrays, **settings)
+    code.wait()
+    team.release(code.job)
+    code.builder.ret_void()
+    handler.write(kernel, len(inputs), len(outputs), threads)
+    return target.compiled(str(kernel.module))
