@@ -42,19 +42,17 @@ def _fields(module: nn.Module) -> dict[str, Any]:
 def _round_kernels(module: VisionTransformer, variables: Tree) -> tuple[nn.Module, Tree]:
     params = dict(jax.device_get(variables["params"]))
     for name, weights in params.items():
-        if name.startswith("block") and isinstance(weights, Mapping) and "kernel" in weights:
+        if isinstance(weights, Mapping) and "kernel" in weights:
             params[name] = {"rounded": dense.rounded(weights["kernel"]), "bias": weights["bias"]}
     return _Rounded(**_fields(module)), {"params": params}
 
 
 class _Rounded(VisionTransformer):
-    """Only the factors of the blocks' dense layers are rounded."""
+    """Only the factors of the dense layers are rounded."""
 
     @nn.nowrap
     def _dense(self, name: str, width: int, x: Array) -> Array:
         weights: dict[str, Any] = self.get_variable("params", name)
-        if "rounded" not in weights:
-            return super()._dense(name, width, x)
         return dense.dense(x, weights["rounded"], weights["bias"])
 
     @nn.nowrap

@@ -14,6 +14,7 @@ from ulda_jax.images.reading import Content, Decoded, opened, preprocess
 
 _WINDOW_BYTES = 2**25
 _WINDOW_IMAGES = 2048
+_BATCHES = 128  # so many images make whole batches for a model
 _MOST_PER_TASK = 64
 # Threads start at once, and Pillow lets a few of them run together. Processes scale further.
 _WORTH_PROCESSES = 2000
@@ -71,11 +72,11 @@ def decode_all(
 
     remaining, cores = iter(entries), joblib.cpu_count()
     size = int(np.clip(_WINDOW_BYTES // np.prod(preprocessing.shape), 1, _WINDOW_IMAGES))
-    size = size // 128 * 128 or size  # whole batches for a model
+    size = size // _BATCHES * _BATCHES or size
     many = count >= _WORTH_PROCESSES and cores > _CORES_FOR_THREADS
     parallel = joblib.Parallel(cores, "loky" if many else "threading", max_nbytes=None)
 
-    def next_window() -> Window | None:
+    def next_window(size: int) -> Window | None:
         if not (window := list(islice(remaining, size))):
             return None
         contents = [entry.content for entry in window]
@@ -102,7 +103,8 @@ def decode_all(
         )
 
     with parallel, ThreadPoolExecutor(1) as ahead:
-        coming = ahead.submit(next_window)
+        # A small first window lets the second be decoded while a model compiles.
+        coming = ahead.submit(next_window, min(size, _BATCHES))
         while (window := coming.result()) is not None:
-            coming = ahead.submit(next_window)
+            coming = ahead.submit(next_window, size)
             yield window

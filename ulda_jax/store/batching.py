@@ -19,13 +19,11 @@ _ACCELERATOR_PIXELS, _ACCELERATOR_IMAGES = 2**22, 512
 def images_per_device(image_size: int, platform: str) -> int:
     """A CPU wants a batch that stays in its caches, and an accelerator one that fills it.
 
-    There it is a power of two, which divides the windows that images are decoded in: 64 at 224
-    pixels, and 128 at 168. A layer of 64 channels at full size then takes at most 1 GiB.
+    It is a power of two, which divides the windows that images are decoded in. An accelerator takes
+    64 at 224 pixels, and 128 at 168. A layer of 64 channels at full size then takes at most 1 GiB.
     """
-    if platform == "cpu":
-        return batch_size(image_size)
     fitting = min(max(_ACCELERATOR_PIXELS // image_size**2, 1), _ACCELERATOR_IMAGES)
-    return 2 ** (fitting.bit_length() - 1)
+    return 2 ** ((batch_size(image_size) if platform == "cpu" else fitting).bit_length() - 1)
 
 
 class Batched:

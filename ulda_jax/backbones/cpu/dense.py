@@ -24,16 +24,17 @@ _PAIRED_PRODUCTS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.5
 
 
 class Rounded(NamedTuple):
-    kernel: ArrayLike  # int16 [panels, inputs / 2, panel, 2]
+    kernel: ArrayLike  # [panels, inputs / 2, panel], where each int32 is a pair of int16
     scales: ArrayLike  # [panels × panel]
 
 
 def rounded(kernel: np.ndarray) -> Rounded:
-    kernel = np.pad(kernel, [(0, in_panels(count) - count) for count in kernel.shape])
-    scales = np.maximum(np.linalg.norm(kernel, axis=0), _SHORTEST) / _LENGTH
-    whole = np.rint(kernel / scales).astype(np.int16)
-    pairs = whole.reshape(len(whole) // 2, 2, -1, processor().panel)
-    return Rounded(pairs.transpose(2, 0, 3, 1).copy(), scales)
+    """A kernel as `dense` takes it. It is read by columns, as published weights lie in memory."""
+    scales = (np.sqrt(np.einsum("io,io->o", kernel, kernel)) + _SHORTEST) / _LENGTH
+    whole = np.zeros([in_panels(count) for count in kernel.T.shape], np.int16)
+    np.rint(kernel.T / scales[:, None], whole[: len(scales), : len(kernel)], casting="unsafe")
+    pairs = whole.view(np.int32).reshape(-1, processor().panel, whole.shape[1] // 2)
+    return Rounded(pairs.swapaxes(1, 2).copy(), np.pad(scales, (0, len(whole) - len(scales))))
 
 
 def dense(x: Array, weights: Rounded, bias: Array) -> Array:
@@ -54,11 +55,8 @@ def _paired_products(a: Value, b: Value) -> Value:
 def _write_dense(
     code: Kernel, x: Buffer, kernel: Buffer, scales: Buffer, bias: Buffer, y: Buffer, whole: Buffer
 ) -> None:
-    count, (panels, depth, panel, _), rows = x.shape[0], kernel.shape, processor().rows
-    pairs, kernel = (
-        whole.reshape(count, depth, element=INT32),
-        kernel.reshape(panels, depth, panel, element=INT32),
-    )
+    count, (panels, depth, _), rows = x.shape[0], kernel.shape, processor().rows
+    pairs = whole.reshape(count, depth, element=INT32)
     row_scales = code.local(FLOAT, _ROWS_PER_BLOCK)
     for block in code.shared(-(-count // _ROWS_PER_BLOCK)):
         top = block * _ROWS_PER_BLOCK

@@ -10,7 +10,7 @@ from llvmlite import ir
 from ulda_jax.backbones.cpu.native import Buffer, Index, Kernel, Value, processor
 
 HALVES = (0, 1)  # a panel's two vectors
-_UNROLLED = 4
+_UNROLLED = 2
 
 
 def in_panels(count: int) -> int:

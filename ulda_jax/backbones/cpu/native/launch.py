@@ -14,9 +14,9 @@ from jax.interpreters import batching, mlir
 from llvmlite import ir
 
 from ulda_jax.backbones.cpu.native import handler, objects, target, team
-from ulda_jax.backbones.cpu.native.code import FLOAT, INT8, INT16, POINTER, Buffer
+from ulda_jax.backbones.cpu.native.code import FLOAT, INT8, INT16, INT32, POINTER, Buffer
 
-_ELEMENTS = {"float32": FLOAT, "int16": INT16, "int8": INT8}
+_ELEMENTS = {"float32": FLOAT, "int32": INT32, "int16": INT16, "int8": INT8}
 _MOST_THREADS = 16  # past that, a loop has too few turns for them
 _registering = threading.Lock()
 _registered: set[str] = set()  # XLA refuses a second function under one name
