@@ -96,6 +96,22 @@ def test_for_an_accelerator_the_tuned_variant_has_no_branch_loop_or_scatter(plat
     assert types == ["bf16"] * 11  # the images need no gradient
 
 
+@pytest.mark.parametrize("train", [False, True])
+def test_images_with_other_channels_than_the_weights_are_refused(train):
+    variables = jax.eval_shape(Conv4().init, jax.random.key(0), np.zeros((1, 16, 16, 1)))
+    with pytest.raises(UldaError, match=r"N,H,W,1.*\(2, 16, 16, 3\)"):
+        Conv4().apply(variables, np.zeros((2, 16, 16, 3)), train, mutable=["batch_stats"])
+
+
+def test_weights_in_float64_give_the_same_features():
+    images = np.random.default_rng(0).normal(size=(2, 16, 16, 1))
+    variables = Conv4().init(jax.random.key(0), images)
+    expected = jax.jit(Conv4(variant="stock").infer)(variables, images)
+    with jax.enable_x64():
+        ours = jax.jit(Conv4().infer)(jax.tree.map(np.float64, variables), images)
+    np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
 def test_an_unknown_variant_is_refused():
     with pytest.raises(UldaError, match="pool_first.*not fast"):
         Conv4(variant="fast").init(jax.random.key(0), np.zeros((1, 16, 16, 1)))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from ulda_jax.backbones import Embedder, ResNet, cpu, pooled_convolution, pooling
-from ulda_jax.backbones.cpu import attention, convolution, dense, winograd
+from ulda_jax.backbones.cpu import attention, convolution, dense, first_block, windows, winograd
 from ulda_jax.backbones.cpu.native import launch, objects, target
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these run on a CPU")
@@ -181,6 +181,22 @@ def test_other_precisions_keep_their_type(dtype):
         ours = convolution.convolve(x, kernel)
         assert ours.dtype == dtype
         assert_close(ours, stock(np.float64(x), np.float64(kernel), 1), 1e-2)
+
+
+@pytest.mark.parametrize(
+    "misfit",
+    [
+        lambda x: convolution.convolve(x, normal(3, 3, 8, 32)),
+        lambda x: first_block.forward(x, normal(3, 3, 8, 32), normal(32), 0.0),
+        lambda x: first_block.forward(x, normal(3, 3, 66, 5), normal(5), 0.0),
+        lambda x: windows.pool_and_sum(x),
+        lambda x: winograd.convolve_transformed(x, normal(16, 2, 32, 16), 32),
+        lambda x: dense.dense(x, dense.rounded(normal(8, 32)), normal(32)),
+    ],
+)
+def test_no_kernel_runs_on_shapes_that_would_take_it_out_of_bounds(misfit):
+    with pytest.raises(AssertionError, match="Chex"):
+        misfit(normal(2, 4, 4, 66))
 
 
 def test_no_images_give_no_features():

@@ -75,9 +75,9 @@ def test_a_real_trial_rejects_a_wrong_variant_and_survives_one_that_fails(monkey
     def fail(*_):
         raise jax.errors.JaxRuntimeError("INTERNAL: no kernel\nfor this")
 
-    plain = pooled_convolution.plain
-    monkeypatch.setattr(pooled_convolution, "plain", lambda x, kernel: plain(x, kernel[::-1]))
-    monkeypatch.setattr(pooled_convolution, "from_patches", fail)
+    right = pooled_convolution.with_statistics
+    monkeypatch.setattr(pooled_convolution, "with_statistics", lambda x, k: right(x, k[::-1]))
+    monkeypatch.setattr(pooled_convolution, "activated", fail)
     with cpu.stock_layers(), pytest.warns(UldaWarning, match="patch_moments fails.*no kernel$"):
         found = variants.trials(backbones.Conv4(), SHAPE)
     assert {name: x.agrees for name, x in found.items()} == {"stock": True, "pool_first": False}

@@ -47,7 +47,10 @@ class Conv4(Backbone):
                 x = self.norm(f"bn{block}", train)(self.conv(f"conv{block}", WIDTH, 3)(x))
                 x = max_pool(activate(x, self.negative_slope))
         else:
-            # On a CPU, layers this narrow gain nothing from bfloat16.
+            channels = self.variables["params"]["conv0"]["kernel"].shape[2]
+            if images.shape[3:] != (channels,):
+                raise UldaError(f"This Conv4 takes images[N,H,W,{channels}], not {images.shape}.")
+            # A CPU's kernels are float32.
             x = images.astype(jnp.float32 if cpu.in_use() else self.dtype)
             for block in range(4):
                 from_patches = block == 0 and variant == "patch_moments"

@@ -47,8 +47,8 @@ def activated(images: Array, kernel: Array, bias: Array, slope: float) -> Array:
     """The whole block, once batch norm is folded into `kernel` and `bias`."""
     if not cpu.in_use():
         return _activated(images, kernel, bias, slope)
-    images, kernel = varying_alike(images, kernel)
-    return _activated_on_cpu(slope)(images, *varying_alike(kernel, bias))
+    images, kernel = varying_alike(images, kernel.astype(jnp.float32))
+    return _activated_on_cpu(slope)(images, *varying_alike(kernel, bias.astype(jnp.float32)))
 
 
 def _activated(images: Array, kernel: Array, bias: Array, slope: float) -> Array:

@@ -17,8 +17,8 @@ def attend(query: Array, key: Array, value: Array) -> Array:
     """Each is `[images, tokens, heads, size]`, and so is the result, for the queries' tokens."""
     (count, tokens, heads, size), panel = key.shape, processor().panel
     inputs = [widened(x) for x in (query, key, value)]
-    keys = Shape((count, heads, in_panels(tokens) // panel, in_panels(size), panel))
-    weights = Shape((count, heads, processor().rows, in_panels(tokens)))
+    keys = native.scratch(count, heads, in_panels(tokens) // panel, in_panels(size), panel)
+    weights = native.scratch(count, heads, processor().rows, in_panels(tokens))
     outputs = Shape(inputs[0].shape), keys, weights
     return native.call(_write_attention, inputs, outputs, gain=size**-0.5)[0][..., :size]
 

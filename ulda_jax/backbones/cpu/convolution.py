@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,6 +18,8 @@ _LEAST_FOR_WINOGRAD = 8  # channels
 
 def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     """With `kernel[size,size,C,O]`, padded by half its size. Sums are in float32 or better."""
+    chex.assert_rank(x, 4)
+    chex.assert_shape(kernel, (len(kernel), len(kernel), x.shape[3], None))
     wide = jnp.promote_types(x.dtype, jnp.float32)
     function: Callable[..., Array]
     if wide != jnp.float32 or not x.size:

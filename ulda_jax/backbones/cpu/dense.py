@@ -7,6 +7,7 @@ has 8.
 
 from typing import NamedTuple
 
+import chex
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -39,7 +40,8 @@ def rounded(kernel: np.ndarray) -> Rounded:
 
 def dense(x: Array, weights: Rounded, bias: Array) -> Array:
     """`x @ kernel + bias`, in float32. No row affects another's rounding."""
-    rows = widened(x.reshape(-1, x.shape[-1]))
+    rows, panel = widened(x.reshape(-1, x.shape[-1]).astype(np.float32)), processor().panel
+    chex.assert_shape(weights.kernel, (in_panels(len(bias)) // panel, rows.shape[1] // 2, panel))
     inputs = rows, *weights, widened(bias)
     outputs = Shape((len(rows), in_panels(len(bias)))), Shape(rows.shape, "int16")
     y, _ = native.call(_write_dense, inputs, outputs)

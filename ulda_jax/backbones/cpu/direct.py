@@ -43,7 +43,7 @@ def _packed(matrix: Array) -> Array:
 def _scratch(kernel: Array) -> list[Shape]:
     """For a block's patches, and for its pixels of the output."""
     columns = prod(kernel.shape[:3]), kernel.shape[3]
-    return [Shape((_PIXELS_PER_BLOCK, products.row_length(count))) for count in columns]
+    return [native.scratch(_PIXELS_PER_BLOCK, products.row_length(count)) for count in columns]
 
 
 def _write_convolution(

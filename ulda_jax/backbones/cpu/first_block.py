@@ -4,6 +4,7 @@ The convolution's output would be the step's largest array by far. Everything is
 width is in whole panels.
 """
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,6 +22,8 @@ _WINDOWS_AT_ONCE = 48
 
 def forward(images: Array, kernel: Array, bias: Array, slope: float) -> tuple[Array, Array]:
     """The output, and the winners that the gradient needs."""
+    chex.assert_shape(kernel, (3, 3, images.shape[3], len(bias)))
+    chex.assert_is_divisible(len(bias), processor().panel)
     shape = (len(images), images.shape[1] // 2, images.shape[2] // 2, len(bias))
     outputs = Shape(shape), Shape(shape, "int8")
     y, winners = native.call(_write_block, [_rimmed(images), kernel, bias], outputs, slope=slope)

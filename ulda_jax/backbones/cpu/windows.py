@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+import chex
 from jax import Array
 
 from ulda_jax.backbones.cpu import native
-from ulda_jax.backbones.cpu.native import Buffer, Index, Kernel, Shape, Value
+from ulda_jax.backbones.cpu.native import Buffer, Index, Kernel, Shape, Value, processor
 from ulda_jax.backbones.cpu.native.code import INT32
 
 WINDOW = tuple(product(range(2), repeat=2))
 
 
 def pool_and_sum(y: Array) -> tuple[Array, Array, Array]:
-    """The pooled map, and each channel's sum and sum of squares. Channels fill whole vectors."""
+    """The pooled map, and each channel's sum and sum of squares."""
     count, height, width, channels = y.shape
+    chex.assert_is_divisible(channels, processor().lanes)
     outputs = Shape((count, height // 2, width // 2, channels)), Shape((count, 2, channels))
     pooled, sums = native.call(_write_pooling, [y], outputs)
     total, squares = sums.sum(axis=0)
@@ -66,10 +68,8 @@ def _write_pooling_gradient(
                 slope, offset = 2 * d_squares.vectors[vector], d_sum.vectors[vector]
                 results = [value * slope + offset for value in values]
                 if rows == columns == 2:
-                    winner, d_best = (
-                        best_and_winner(values)[1],
-                        d_pooled[image, top // 2, left // 2, vector],
-                    )
+                    _, winner = best_and_winner(values)
+                    d_best = d_pooled[image, top // 2, left // 2, vector]
                     results = [x + winner.equals(n).pick(d_best, 0) for n, x in enumerate(results)]
                 for place, result in zip(places, results, strict=True):
                     d_y[place] = result

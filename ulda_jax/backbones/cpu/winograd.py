@@ -8,6 +8,7 @@ from functools import partial
 from math import gcd, isqrt
 from typing import NamedTuple
 
+import chex
 import numpy as np
 from jax import Array
 
@@ -47,7 +48,8 @@ def transform_kernel(kernel: Array, tile: int) -> Array:
 
 
 def convolve_transformed(x: Array, transformed: Array, width: int) -> Array:
-    x = widened(x)
+    x, panel = widened(x), processor().panel
+    chex.assert_shape(transformed, (None, in_panels(width) // panel, x.shape[3], panel))
     tiling = _Tiling.of(x.shape, isqrt(len(transformed)) - 2, width)
     outputs = tiling.outputs(x.shape, width)
     return native.call(_write_products, [x, transformed], outputs, tiling=tiling)[0][..., :width]
@@ -87,7 +89,7 @@ class _Tiling(NamedTuple):
     def outputs(self, shape: tuple[int, ...], width: int) -> list[Shape]:
         """The result, and scratch space `[points, tiles, channels]` for the input and for it."""
         rows = (self.tile + 2) ** 2, self.block + 1  # one more, to keep off powers of two
-        scratch = [Shape((*rows, products.row_length(count))) for count in (shape[3], width)]
+        scratch = [native.scratch(*rows, products.row_length(count)) for count in (shape[3], width)]
         return [Shape((*shape[:3], in_panels(width))), *scratch]
 
 

@@ -16,7 +16,7 @@ from llvmlite import ir
 from ulda_jax.backbones.cpu.native import handler, objects, target, team
 from ulda_jax.backbones.cpu.native.code import FLOAT, INT8, INT16, INT32, POINTER, Buffer
 
-_ELEMENTS = {"float32": FLOAT, "int32": INT32, "int16": INT16, "int8": INT8}
+_ELEMENTS = {"float32": FLOAT, "uint32": FLOAT, "int32": INT32, "int16": INT16, "int8": INT8}
 _MOST_THREADS = 16  # past that, a loop has too few turns for them
 _registering = threading.Lock()
 _registered: set[str] = set()  # XLA refuses a second function under one name
@@ -25,6 +25,11 @@ _registered: set[str] = set()  # XLA refuses a second function under one name
 class Shape(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
+
+
+def scratch(*shape: int) -> Shape:
+    """Floats for the kernel alone. JAX sees integers, or `jax_debug_nans` would check them."""
+    return Shape(shape, "uint32")
 
 
 @cache
@@ -38,7 +43,8 @@ def call(
 ) -> Sequence[Array]:
     """Run the kernel that `write(code, *inputs, *outputs, **settings)` writes for these shapes.
 
-    Scratch space is an output that goes unused. There is no derivative.
+    Scratch space is an output that goes unused. There is no derivative. A kernel trusts its inputs'
+    shapes to fit each other, so the caller checks them.
     """
     types = [jax.typeof(x) for x in inputs]
     shapes = [Shape(x.shape, x.dtype.name) for x in types]
