@@ -67,8 +67,10 @@ class Conv4(Backbone):
         kernel = (self.get_variable("params", f"conv{block}")["kernel"] * sign).astype(x.dtype)
         pooled, mean, mean_square = pooled_convolution.with_statistics(x, kernel)
         gain, bias = self._norm(block, (mean * sign, mean_square) if train else None)
-        normalised = pooled * materialised(gain * sign) + materialised(bias)
-        return activate(normalised.astype(x.dtype), self.negative_slope)
+        gain *= sign
+        if cpu.in_use():  # or XLA computes them again for each pixel, as scalar code
+            gain, bias = materialised(gain), materialised(bias)
+        return activate((pooled * gain + bias).astype(x.dtype), self.negative_slope)
 
     @nn.nowrap
     def _from_patches(self, images: Array, block: int, train: bool) -> Array:

@@ -64,8 +64,8 @@ def _bilinear(
 @cache
 def _direct(stride: int) -> Callable[..., Array]:
     return _bilinear(
-        lambda *inputs: direct.convolve(*inputs, stride),
-        lambda *inputs: direct.gradients(*inputs, stride),
+        lambda x, kernel: direct.convolve(x, kernel, stride),
+        lambda x, kernel, d_y: direct.gradients(x, kernel, d_y, stride),
     )
 
 
