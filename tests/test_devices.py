@@ -39,7 +39,9 @@ OBJECTIVES = [name for name in objectives.__all__ if name not in TYPES]
 HEADS = [name for name in heads.__all__ if name not in {*TYPES, "finetune"}]  # which maml runs
 CASES = {
     "plain": plain_contrastive,
-    "release": lambda: objectives.episodic(heads.svm(), rotation_weight=1.0, pooled_channels=32),
+    "release": lambda: objectives.episodic(
+        heads.svm(), rotation_weight=1.0, pooled_channels=32, frozen_after=1
+    ),
     "transductive_many_way": lambda: objectives.many_way(heads.soft_kmeans()),
     "taught": lambda: objectives.distil(objectives.Teacher(Tiny(), TINY, (2, 2, 1)), width=8),
     **{name: lambda name=name: made(getattr(objectives, name)) for name in OBJECTIVES},

@@ -60,10 +60,24 @@ def test_ulda_loss_is_few_shot_plus_gamma_times_rotation():
 def test_the_release_rotation_classifier_pools_and_normalises_over_all_devices():
     classifier = rotation.pooled(channels=2, dropout=0.0)
     params = classifier.init(KEY, 4)
-    logits = jax.vmap(lambda x: classifier.logits(params, x, KEY, "d"), axis_name="d")(QUERY)
+    logits = jax.vmap(lambda x: classifier.logits(params, None, x, KEY, "d")[0], axis_name="d")(
+        QUERY
+    )
     scores = zscore((QUERY[..., :2] + QUERY[..., 2:]).reshape(6, 2))
     expected = np.maximum(scores, 0.2 * scores) @ params["rotation_kernel"]
     np.testing.assert_allclose(logits.reshape(6, 4), expected, atol=1e-3)
+
+
+def test_once_frozen_the_release_classifier_drops_nothing_and_keeps_its_running_statistics():
+    classifier = rotation.pooled(channels=4, frozen_after=1)
+    params, rows = classifier.init(KEY, 4), QUERY.reshape(6, 4)
+    first, state = classifier.logits(params, classifier.state, rows, KEY, None)
+    np.testing.assert_allclose(first, rotation.pooled(4).logits(params, None, rows, KEY, None)[0])
+    scores = (3 * rows - 0.1 * rows.mean(axis=0)) / np.sqrt(0.9 + 0.1 * rows.var(axis=0))
+    expected = np.maximum(scores, 0.2 * scores) @ params["rotation_kernel"]
+    for _ in range(2):
+        logits, state = classifier.logits(params, state, 3 * rows, KEY, None)
+        np.testing.assert_allclose(logits, expected, atol=1e-3)
 
 
 def test_the_release_dropout_does_not_depend_on_the_devices():

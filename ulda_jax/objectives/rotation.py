@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ulda_jax._base import collectives
 from ulda_jax._base.types import Tree
-from ulda_jax.backbones.base import EPSILON
+from ulda_jax.backbones.base import EPSILON, MOMENTUM
 from ulda_jax.objectives.common import first_key
 
 
 class RotationClassifier(NamedTuple):
-    """`init(key, feature_size)` gives parameters for `logits(params, features, key, axis_name)`."""
+    """`logits(params, state, features, key, axis_name)` gives the logits and the next state."""
 
-    init: Callable[[Array, int], Tree]
-    logits: Callable[[Tree, Array, Array, str | None], Array]
+    init: Callable[[Array, int], Tree]  # from a key and the number of features, `params`
+    logits: Callable[[Tree, Tree, Array, Array, str | None], tuple[Array, Tree]]
+    state: Tree = None  # to begin with
 
 
 def _init(key: Array, size: int) -> Tree:
@@ -25,11 +27,11 @@ def _init(key: Array, size: int) -> Tree:
     return {"rotation_kernel": kernel, "rotation_bias": jnp.zeros(4)}
 
 
-def _logits(params: Tree, features: Array, key: Array, axis_name: str | None) -> Array:
+def _linear(params: Tree, features: Array) -> Array:
     return features @ params["rotation_kernel"] + params["rotation_bias"]
 
 
-LINEAR = RotationClassifier(_init, _logits)
+LINEAR = RotationClassifier(_init, lambda params, state, x, *_: (_linear(params, x), state))
 
 
 def _share_of_mask(
@@ -41,20 +43,33 @@ def _share_of_mask(
     return whole[collectives.position(axis_name)]
 
 
-def pooled(channels: int, dropout: float = 0.5) -> RotationClassifier:
-    """The authors' release: the mean over places, batch norm, LeakyReLU, dropout, then linear."""
+def pooled(channels: int, dropout: float = 0.5, frozen_after: int = 0) -> RotationClassifier:
+    """The authors' release: the mean over places, batch norm, LeakyReLU, dropout, then linear.
+
+    After `frozen_after` steps, if any, it drops nothing and keeps its running statistics. Its
+    weights go on learning.
+    """
 
     def init(key: Array, feature_size: int) -> Tree:
         norm = {"rotation_gain": jnp.ones(channels), "rotation_shift": jnp.zeros(channels)}
         return _init(key, channels) | norm
 
-    def logits(params: Tree, features: Array, key: Array, axis_name: str | None) -> Array:
+    def logits(
+        params: Tree, state: Tree, features: Array, key: Array, axis_name: str | None
+    ) -> tuple[Array, Tree]:
         x = features.reshape(*features.shape[:-1], -1, channels).mean(axis=-2)
-        x -= collectives.mean(x.reshape(-1, channels).mean(axis=0), axis_name)
-        variance = collectives.mean(jnp.square(x).reshape(-1, channels).mean(axis=0), axis_name)
-        x = x * jax.lax.rsqrt(variance + EPSILON) * params["rotation_gain"]
-        x = jax.nn.leaky_relu(x + params["rotation_shift"], 0.2)
-        kept = _share_of_mask(key, 1 - dropout, x.shape, axis_name)
-        return _logits(params, x * kept / (1 - dropout), key, axis_name)
+        rows = x.reshape(-1, channels)
+        mean = collectives.mean(rows.mean(axis=0), axis_name)
+        variance = collectives.mean(jnp.square(rows - mean).mean(axis=0), axis_name)
+        kept = _share_of_mask(key, 1 - dropout, x.shape, axis_name) / (1 - dropout)
+        if frozen_after:
+            frozen, batch = state["steps"] >= frozen_after, jnp.stack([mean, variance])
+            mean, variance = jnp.where(frozen, state["running"], batch)
+            kept = jnp.where(frozen, 1.0, kept)
+            running = state["running"] + (1 - MOMENTUM) * ~frozen * (batch - state["running"])
+            state = {"steps": state["steps"] + 1, "running": running}
+        x = (x - mean) * jax.lax.rsqrt(variance + EPSILON) * params["rotation_gain"]
+        return _linear(params, kept * jax.nn.leaky_relu(x + params["rotation_shift"], 0.2)), state
 
-    return RotationClassifier(init, logits)
+    first = {"steps": np.int32(0), "running": np.array([[0] * channels, [1] * channels], "f")}
+    return RotationClassifier(init, logits, first if frozen_after else None)
