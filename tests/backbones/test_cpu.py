@@ -141,12 +141,15 @@ def test_a_rounded_dense_layer_errs_little_and_never_overflows():
     kernel[:, 0], kernel[:, 1] = 1, 0
     x = normal(100, 1530) * np.logspace(-6, 6, 100, dtype=np.float32)[:, None]
     x[0], x[1], x[2], x[3] = 1, -kernel[:, 2], 0, 1e4 * (np.arange(1530) == 7)  # the extremes
+    x[4:6], kernel[:, 3] = 0, 0
+    x[4, 7], x[5, 775], kernel[[7, 775], 3] = 1, 1, 1  # the largest sums of two quarters
     ours = np.array(dense.dense(x, dense.rounded(kernel), bias))
     scale = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(kernel, axis=0))
     error = (np.abs(ours - (np.float64(x) @ kernel + bias)) - 1e-6) / (scale + 1e-9)
     assert error.max() < 1530**0.5 / 32_000  # if every factor were half a step out
     assert error[4:, 2:].max() < 1e-4
-    np.testing.assert_array_equal(dense.dense(x[50:57], dense.rounded(kernel), bias), ours[50:57])
+    # Other twins, and a last row without one.
+    np.testing.assert_array_equal(dense.dense(x[51:58], dense.rounded(kernel), bias), ours[51:58])
 
 
 def test_threads_do_not_change_a_bit(monkeypatch):

@@ -19,6 +19,7 @@ from ulda_jax.backbones.resnet import Layer, ResNet
 from ulda_jax.backbones.vit import VisionTransformer
 
 _LEAST_FOR_WINOGRAD = 6  # on a smaller map, the larger kernels cost more than they save
+_NOT_ROUNDED = "patches"  # a hundredth of the work, which would give half of the error
 
 
 def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module, Tree]:
@@ -42,7 +43,7 @@ def _fields(module: nn.Module) -> dict[str, Any]:
 def _round_kernels(module: VisionTransformer, variables: Tree) -> tuple[nn.Module, Tree]:
     params = dict(jax.device_get(variables["params"]))
     for name, weights in params.items():
-        if isinstance(weights, Mapping) and "kernel" in weights:
+        if isinstance(weights, Mapping) and "kernel" in weights and name != _NOT_ROUNDED:
             params[name] = {"rounded": dense.rounded(weights["kernel"]), "bias": weights["bias"]}
     return _Rounded(**_fields(module)), {"params": params}
 
@@ -52,6 +53,8 @@ class _Rounded(VisionTransformer):
 
     @nn.nowrap
     def _dense(self, name: str, width: int, x: Array) -> Array:
+        if name == _NOT_ROUNDED:
+            return super()._dense(name, width, x)
         weights: dict[str, Any] = self.get_variable("params", name)
         return dense.dense(x, weights["rounded"], weights["bias"])
 
@@ -67,9 +70,11 @@ def _fold_batch_norm(module: ResNet, variables: Tree, image_size: int) -> tuple[
         conv = norm.replace("bn", "conv").replace("downsample_1", "downsample_0")
         gain = params[norm]["scale"] / np.sqrt(running["var"] + EPSILON)
         kernel = params[conv]["kernel"] * gain
+        folded[conv] = {"bias": params[norm]["bias"] - running["mean"] * gain}
         if len(kernel) == 3 and (tile := _winograd_tile(module, conv, image_size)):
-            kernel = winograd.transform_kernel(kernel, tile)
-        folded[conv] = {"kernel": kernel, "bias": params[norm]["bias"] - running["mean"] * gain}
+            folded[conv]["transformed"] = winograd.transform_kernel(kernel, tile)
+        else:
+            folded[conv]["kernel"] = kernel
     return _Folded(**_fields(module)), {"params": folded}
 
 
@@ -88,8 +93,8 @@ class _Folded(ResNet):
     @nn.nowrap
     def _layer(self, x: Array, layer: Layer, train: bool) -> Array:
         weights: dict[str, Array] = self.get_variable("params", layer.conv)
-        if len(weights["kernel"]) != layer.size:
-            x = winograd.convolve_transformed(x, weights["kernel"], layer.width)
+        if "transformed" in weights:
+            x = winograd.convolve_transformed(x, weights["transformed"], layer.width)
         else:
             x = self.conv(layer.conv, layer.width, layer.size, layer.stride)(x)
         return x + weights["bias"].astype(x.dtype)

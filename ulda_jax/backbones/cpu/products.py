@@ -1,5 +1,8 @@
 """Matrix products, one panel of columns at a time."""
 
+import operator
+from collections.abc import Callable
+
 from ulda_jax.backbones.cpu.native import Buffer, Kernel, Value, processor
 from ulda_jax.backbones.cpu.panels import Sums, in_panels, unrolled
 
@@ -12,13 +15,21 @@ def row_length(columns: int) -> int:
     return columns + _CACHE_LINE * (columns % (8 * _CACHE_LINE) == 0)
 
 
-def multiply(code: Kernel, left: Buffer, right: Buffer, result: Buffer, count: Value) -> None:
+def multiply(
+    code: Kernel,
+    left: Buffer,
+    right: Buffer,
+    result: Buffer,
+    count: Value,
+    times: Callable[[Value, Value], Value] = operator.mul,
+) -> None:
     """`result = left[:count] @ right`. It runs on to a whole group of rows, which must exist."""
     rows = processor().rows
     for group in code.range((count + rows - 1) // rows):
-        sums, members = Sums(code, rows), [group * rows + row for row in range(rows)]
+        sums = Sums(code, rows, result.vectors.element)
+        members = [group * rows + row for row in range(rows)]
         for step in unrolled(code, right.shape[0]):
-            sums.add([left.at(row, step) for row in members], right.at(step))
+            sums.add([left.at(row, step) for row in members], right.at(step), times)
         sums.store([result.at(row) for row in members])
 
 
