@@ -21,7 +21,7 @@ def prepare_for_training(config: Config) -> None:
 
     XLA otherwise splits each operation among them, and Conv4's are too short for that. A larger
     network loses more by a copy of its weights for each core, and an objective of the user's own
-    may not expect a second device.
+    may not expect a second device. Every network has its operations ordered for the least memory.
     """
     os.environ["XLA_FLAGS"] = f"{_LEAST_MEMORY} {os.environ.get('XLA_FLAGS', '')}"
     backbone = config.backbone or ("" if config.init else "conv4")

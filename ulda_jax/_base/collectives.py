@@ -33,6 +33,9 @@ def gather(rows: Array, axis_name: str | None) -> Array:
     return jax.lax.psum(jnp.where(mine, rows, 0), axis_name).reshape(-1, *rows.shape[1:])
 
 
-def varying_alike(a: Array, b: Array) -> tuple[Array, Array]:
-    """Under `shard_map`, both marked as varying over the devices that either varies over."""
-    return a + jax.lax.full_like(b, 0, shape=()), b + jax.lax.full_like(a, 0, shape=())
+def varying_alike(*arrays: Array) -> list[Array]:
+    """Under `shard_map`, each marked as varying over the devices that any of them varies over."""
+    axes = [jax.typeof(x).mat.varying for x in arrays]
+    missing = [tuple(frozenset().union(*axes) - own) for own in axes]
+    pairs = zip(arrays, missing, strict=True)
+    return [jax.lax.pcast(x, names, to="varying") if names else x for x, names in pairs]

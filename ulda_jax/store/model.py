@@ -105,7 +105,7 @@ class Model:
             features[done : done + len(rows)] = rows
             done += len(rows)
             progress("Embedding", done, len(pixels))
-        self._kept["feature_size", pixels.shape[1:]] = features.shape[1]  # which saves a trace
+        self._feature_size(pixels.shape[1:], lambda: features.shape[1])  # which saves a trace
         return features
 
     @property
@@ -157,7 +157,10 @@ class Model:
     def feature_size(self) -> int:
         """How many features an image has."""
         traced = partial(jax.eval_shape, self.features, self.variables, self._example)
-        return self.once(("feature_size", self.preprocessing.shape), lambda: traced().shape[1])
+        return self._feature_size(self.preprocessing.shape, lambda: traced().shape[1])
+
+    def _feature_size(self, shape: tuple[int, ...], find: Callable[[], int]) -> int:
+        return self.once(("feature_size", shape), find)
 
     @cached_property
     def digest(self) -> str:

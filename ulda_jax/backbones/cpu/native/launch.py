@@ -7,12 +7,12 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import joblib
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 from llvmlite import ir
 
+from ulda_jax._base.collectives import varying_alike
 from ulda_jax.backbones.cpu.native import handler, objects, target, team
 from ulda_jax.backbones.cpu.native.code import FLOAT, INT8, INT16, INT32, POINTER, Buffer
 
@@ -35,6 +35,8 @@ def scratch(*shape: int) -> Shape:
 @cache
 def threads() -> int:
     """The cores that a device has to itself."""
+    import joblib  # slow to import, and not needed when all is cached
+
     return min(max(joblib.cpu_count() // jax.local_device_count(), 1), _MOST_THREADS)
 
 
@@ -56,8 +58,9 @@ def call(
     run = jax.ffi.ffi_call(
         name, [jax.ShapeDtypeStruct(*output) for output in outputs], vmap_method="sequential"
     )
-    varying = frozenset().union(*(x.mat.varying for x in types))
-    return _varying_over(varying, run(*_varying_over(varying, [first, *inputs[1:]])))
+    # Under `shard_map`, a foreign call wants its inputs alike, and does not mark its results.
+    alike = varying_alike(first, *inputs[1:])
+    return varying_alike(alike[0], *run(*alike))[1:]
 
 
 def _register(name: str, write_code: Callable[[], bytes]) -> None:
@@ -80,13 +83,6 @@ _needing.def_impl(_once_registered)
 _needing.def_abstract_eval(lambda x, register: x)
 mlir.register_lowering(_needing, lambda _, x, register: [_once_registered(x, register)])
 batching.defvectorized(_needing)
-
-
-def _varying_over(axes: frozenset[Any], arrays: Sequence[Array]) -> list[Array]:
-    """Under `shard_map`, a foreign call wants its inputs alike, and does not mark its results."""
-    missing = [tuple(axes - jax.typeof(x).mat.varying) for x in arrays]
-    pairs = zip(arrays, missing, strict=True)
-    return [jax.lax.pcast(x, names, to="varying") if names else x for x, names in pairs]
 
 
 def _compiled(
