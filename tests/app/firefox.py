@@ -10,6 +10,7 @@ from websockets.sync.client import connect
 
 ENTER, CONTROL = "\ue007", "\ue009"
 _PATIENCE_SECONDS = 120
+_MAIN = "document.querySelector('main')?.innerHTML.slice(0, 1000)"
 
 
 class Tab:
@@ -44,7 +45,7 @@ class Tab:
     def wait_for(self, expression):
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not (value := self.evaluate(expression)):
-            assert time.monotonic() < deadline, expression
+            assert time.monotonic() < deadline, f"{expression} on {self.evaluate(_MAIN)}"
             time.sleep(0.05)
         return value
 
