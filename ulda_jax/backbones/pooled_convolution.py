@@ -47,8 +47,8 @@ def activated(images: Array, kernel: Array, bias: Array, slope: float) -> Array:
     """The whole block, once batch norm is folded into `kernel` and `bias`."""
     if not cpu.in_use():
         return _activated(images, kernel, bias, slope)
-    images, kernel = varying_alike(images, kernel.astype(jnp.float32))
-    return _activated_on_cpu(slope)(images, *varying_alike(kernel, bias.astype(jnp.float32)))
+    weights = (x.astype(jnp.float32) for x in (kernel, bias))
+    return _activated_on_cpu(slope)(*varying_alike(images, *weights))
 
 
 def _activated(images: Array, kernel: Array, bias: Array, slope: float) -> Array:
@@ -71,7 +71,8 @@ def _activated_on_cpu(slope: float) -> Callable[..., Array]:
 def _convolve(x: Array, kernel: Array) -> Array:
     if cpu.in_use():
         return convolution.convolve(x, kernel)
-    return convolution.stock(*varying_alike(x, kernel))
+    x, kernel = varying_alike(x, kernel)
+    return convolution.stock(x, kernel)
 
 
 def _pool_and_sum(y: Array) -> tuple[Array, Array, Array]:
