@@ -6,6 +6,7 @@ import platform
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import jax
 
@@ -31,7 +32,7 @@ def _trim_spare_pages(libc: ctypes.CDLL) -> None:
     need. That is free once steady.
     """
     needed = _NEVER_TRIMMED
-    with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as sizes:
+    with suppress(OSError), Path("/proc/self/statm").open("rb", buffering=0) as sizes:
 
         def resident() -> int:
             return int(os.pread(sizes.fileno(), 64, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE")
