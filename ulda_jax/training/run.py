@@ -124,7 +124,7 @@ def _record_and_pool(
     preprocessing = dataset.settle(network.preprocessing, progress)
     pool = dataset.load("train", preprocessing, progress)
     described = network.name, pool.digest, preprocessing, network.settings, parts.own.names
-    return Record(config, *described, validation_ways=min((5, *config.eval_ways))), pool
+    return Record(config, *described), pool
 
 
 def _with_digests(

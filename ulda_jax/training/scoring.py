@@ -118,13 +118,16 @@ class Scoring:
         given = images.pixels[:] if on_images else embed(images.pixels)
         return score_episodes(given, images.labels, head, protocol)
 
-    def validate(self, model: Model) -> float:
-        """The accuracy, or -1 if there is no validation."""
-        return self._score(model, *self._validation)[0].accuracy if self._validation else -1.0
+    def validate(self, model: Model) -> Metrics:
+        """The one-shot accuracy and its interval. Empty if there is no validation."""
+        if not self._validation:
+            return {}
+        result = self._score(model, *self._validation)[0]
+        return {"val_accuracy": result.accuracy, "val_ci95": result.ci95, "val_ways": result.ways}
 
     def after_epoch(self, model: Model) -> Metrics:
-        metrics = {"val_accuracy": self.validate(model)} if self._validation else {}
-        return metrics | ({"label_accuracy": self._monitor(model)} if self._monitor else {})
+        monitored = {"label_accuracy": self._monitor(model)} if self._monitor else {}
+        return self.validate(model) | monitored
 
     def results(self, model: Model) -> list[Result]:
         return self._score(model, *self._closing) if self._closing else []

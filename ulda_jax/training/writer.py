@@ -23,7 +23,7 @@ class Snapshot(NamedTuple):
     """A checkpoint, in NumPy. Each carries the best weights so far, so it is whole by itself."""
 
     state: State
-    chosen: Tree  # the best variables on validation, or else the latest
+    chosen: Tree  # the latest variables that validation cannot tell from the best
     sampler: Tree  # its state in the epoch of the latest step
     step: int = 0
     chosen_step: int = 0
@@ -61,7 +61,7 @@ class RunWriter:
         digest, now = self.scoring.validation_digest, self.snapshot
         if now.best_accuracy >= 0 and record.validation_digest not in ("", digest):
             # Scores on other images do not compare, so the best weights are scored again.
-            accuracy = self.scoring.validate(self._model_of(now.chosen))
+            accuracy = self.scoring.validate(self._model_of(now.chosen)).get("val_accuracy", -1.0)
             self.snapshot = now._replace(best_accuracy=accuracy)
             self._save()
         folder.write_record(self.local, record._replace(validation_digest=digest))
@@ -93,8 +93,10 @@ class RunWriter:
         if epoch_ends:
             rows[-1] |= self.scoring.after_epoch(self._model_of(variables))
         accuracy = rows[-1].get("val_accuracy", -1.0)
-        if accuracy >= now.best_accuracy:
-            now = now._replace(chosen=variables, chosen_step=step, best_accuracy=accuracy)
+        # The best of many epochs leads by luck, so later weights stand unless plainly worse.
+        if accuracy + rows[-1].get("val_ci95", 0.0) >= now.best_accuracy:
+            best = max(accuracy, now.best_accuracy)
+            now = now._replace(chosen=variables, chosen_step=step, best_accuracy=best)
         self.snapshot = now
         self.log(rows)
         self._save()
