@@ -13,6 +13,7 @@ from tests.helpers import OPTIMISED, as_flags, finish, start
 from ulda_jax import UldaError, load_model
 from ulda_jax.backbones import Embedder, cpu
 from ulda_jax.backbones.conv4 import Conv4
+from ulda_jax.backbones.fast import pooled_convolution
 
 
 @functools.cache
@@ -55,7 +56,6 @@ GREY, COLOUR = (3, 28, 20, 1), (2, 17, 22, 3)
         (GREY, "auto", True),
         pytest.param(COLOUR, "patch_moments", False, marks=pytest.mark.slow),
         pytest.param(COLOUR, "pool_first", True, marks=pytest.mark.slow),
-        pytest.param(COLOUR, "stock", True, marks=pytest.mark.slow),
     ],
 )
 def test_variants_match_the_stock_layers_in_values_gradients_and_statistics(
@@ -94,6 +94,16 @@ def test_for_an_accelerator_the_tuned_variant_has_no_branch_loop_or_scatter(plat
     assert not re.findall(r"stablehlo\.(case|if|while|\w*scatter)\b", module)
     types = re.findall(r"stablehlo.convolution.*-> tensor<[\dx]+(\w+)>", module)
     assert types == ["bf16"] * 11  # the images need no gradient
+
+
+def test_no_product_behind_the_first_statistics_is_rounded_on_an_accelerator():
+    images, kernel = np.zeros((2, 8, 8, 3), "f"), np.zeros((3, 3, 3, 64), "f")
+    with cpu.stock_layers():
+        traced = jax.jit(pooled_convolution.statistics_from_patches).trace(images, kernel)
+        module = traced.lower(lowering_platforms=("tpu",)).as_text()
+    products = re.findall(r"stablehlo.dot_general.*", module)
+    assert len(products) == 3
+    assert all("precision = [HIGHEST, HIGHEST]" in product for product in products)
 
 
 @pytest.mark.parametrize("train", [False, True])

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ulda_jax.backbones import Embedder, ResNet, cpu, pooled_convolution, pooling
+from ulda_jax.backbones import Embedder, ResNet, cpu
 from ulda_jax.backbones.cpu import attention, convolution, dense, first_block, windows, winograd
-from ulda_jax.backbones.cpu.native import launch, objects, target
+from ulda_jax.backbones.cpu.native import code_cache, launch, target
+from ulda_jax.backbones.fast import pooled_convolution, pooling
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these run on a CPU")
 
@@ -148,7 +149,7 @@ def test_a_rounded_dense_layer_errs_little_and_never_overflows():
     error = (np.abs(ours - (np.float64(x) @ kernel + bias)) - 1e-6) / (scale + 1e-9)
     assert error.max() < 1530**0.5 / 32_000  # if every factor were half a step out
     assert error[4:, 2:].max() < 1e-4
-    # Other twins, and a last row without one.
+    # Other pairs of rows, and an odd last one.
     np.testing.assert_array_equal(dense.dense(x[51:58], dense.rounded(kernel), bias), ours[51:58])
 
 
@@ -209,10 +210,14 @@ def test_no_images_give_no_features():
 
 def test_cached_machine_code_is_used_unless_it_is_damaged():
     name = f"ulda_test_{uuid.uuid4().hex}"
-    assert objects.cached(name, lambda: b"first") == objects.cached(name, lambda: b"x") == b"first"
+    assert (
+        code_cache.cached(name, lambda: b"first")
+        == code_cache.cached(name, lambda: b"x")
+        == b"first"
+    )
     file = Path(jax.config.jax_compilation_cache_dir, name)
     file.write_bytes(file.read_bytes().replace(b"first", b"frost"))
-    assert objects.cached(name, lambda: b"again") == b"again"
+    assert code_cache.cached(name, lambda: b"again") == b"again"
 
 
 @pytest.mark.parametrize("size", [2, 3])

@@ -7,7 +7,6 @@ from tests.helpers import SAMPLES, stripes
 from tests.store.published import SIGLIP, TINY_SIGLIP, write_transformer
 from ulda_jax import UldaError, load_model
 from ulda_jax.backbones import VisionTransformer, cpu
-from ulda_jax.backbones.cpu.native import processor
 from ulda_jax.recipes import parts
 
 REGISTERS = "facebook/dinov2-with-registers-small"
@@ -61,7 +60,7 @@ def test_the_default_reads_the_patches_that_the_transformers_library_has():
 
 
 def test_only_a_readout_on_a_cpu_that_gains_by_it_is_rounded(tmp_path):
-    gains = cpu.in_use() and processor().pairs
+    gains = cpu.transformer_layers_in_use()
     tiny = write_transformer(tmp_path / "tiny")
     for source, rounded in ((tiny, False), (f"{tiny}:patches", gains)):
         model = load_model(source)

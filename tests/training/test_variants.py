@@ -6,7 +6,8 @@ import pytest
 
 from tests.helpers import tiny_config
 from ulda_jax import Config, UldaWarning, backbones, train
-from ulda_jax.backbones import cpu, pooled_convolution
+from ulda_jax.backbones import cpu
+from ulda_jax.backbones.fast import pooled_convolution
 from ulda_jax.training import variants
 from ulda_jax.training.assembly import choose_network
 from ulda_jax.training.variants import Trial

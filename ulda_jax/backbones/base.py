@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from ulda_jax._base.types import Tree
-from ulda_jax.backbones import cpu, pooling
-from ulda_jax.backbones.cpu import convolution
+from ulda_jax.backbones import cpu
+from ulda_jax.backbones.fast import layers
 
 MOMENTUM = 0.9  # PyTorch's 0.1; Flax's default is 0.99
 EPSILON = 1e-5
@@ -24,17 +24,6 @@ _MODE_ARGUMENTS = {
 }
 # PyTorch's default for convolutions. Under batch norm it sets how fast Adam turns the weights.
 KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-
-
-def _on_cpu(x: Array, kernel: Array, strides: Any, padding: Any, **options: Any) -> Array:
-    return convolution.convolve(x, kernel, strides[0])
-
-
-def max_pool(x: Array, size: int = 2) -> Array:
-    """Over windows of 2 or 3, at a stride of 2."""
-    if cpu.in_use():
-        return pooling.max_pool(x, size)
-    return nn.max_pool(x, window_shape=(size, size), strides=(2, 2))  # jax2onnx needs the names
 
 
 class Backbone(nn.Module):
@@ -72,24 +61,17 @@ class Backbone(nn.Module):
             width: How many channels it gives.
             size: The kernel's side.
             stride: The step between windows, down and across.
-            **options: `use_bias`, `kernel_init` and `bias_init`. By default there is no bias.
+            **options: Any of `nn.Conv`'s. By default there is no bias. Dilation, groups and other
+                padding are left to XLA.
 
         Returns:
             The layer, with the variables of a stock `nn.Conv`.
         """
-        options = {"use_bias": False, "kernel_init": KERNEL_INIT, **options}
-        return nn.Conv(
-            width,
-            (size, size),
-            stride,
-            padding=size // 2,
-            dtype=self.dtype,
-            conv_general_dilated=_on_cpu
-            if size % 2 and cpu.in_use() and not self.is_initializing()
-            else None,
-            name=name,
-            **options,
-        )
+        defaults = {"use_bias": False, "kernel_init": KERNEL_INIT, "padding": size // 2}
+        if not self.is_initializing():
+            defaults["conv_general_dilated"] = layers.conv_general_dilated
+        options = {**defaults, "dtype": self.dtype, **options}
+        return nn.Conv(width, (size, size), stride, name=name, **options)
 
     @nn.nowrap
     def norm(self, name: str, train: bool) -> nn.BatchNorm:
@@ -128,7 +110,8 @@ def initialise(module: nn.Module, key: Array, images: Array) -> Tree:
         leaves = jax.tree.leaves(collection, is_leaf=lambda node: isinstance(node, tuple))
         return any(isinstance(leaf, tuple) for leaf in leaves)
 
-    variables = nn.meta.unbox(module.init(key, images, **mode_arguments(module, False)))
+    with cpu.stock_layers():  # the features go unused, so they need no kernel
+        variables = nn.meta.unbox(module.init(key, images, **mode_arguments(module, False)))
     return {name: tree for name, tree in variables.items() if name == "params" or not sown(tree)}
 
 

@@ -13,8 +13,6 @@ from jax import Array
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones import cpu
 from ulda_jax.backbones.base import EPSILON
-from ulda_jax.backbones.cpu import attention, dense, winograd
-from ulda_jax.backbones.cpu.native import processor
 from ulda_jax.backbones.resnet import Layer, ResNet
 from ulda_jax.backbones.vit import VisionTransformer
 
@@ -27,24 +25,22 @@ def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module
     if type(module) is ResNet:
         return _fold_batch_norm(module, variables, image_size)
     # With no readout, the features are those of the published network, and are held to its digits.
-    if type(module) is VisionTransformer and module.readout and _on_kernels(module):
-        return _round_kernels(module, variables) if processor().pairs else (module, variables)
+    may_round = type(module) is VisionTransformer and module.readout and module.dtype == jnp.float32
+    if may_round and cpu.transformer_layers_in_use():
+        return _round_kernels(module, variables)
     return module, variables
-
-
-def _on_kernels(module: ResNet | VisionTransformer) -> bool:
-    return cpu.in_use() and module.dtype == jnp.float32
 
 
 def _fields(module: nn.Module) -> dict[str, Any]:
     return {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
 
 
-def _round_kernels(module: VisionTransformer, variables: Tree) -> tuple[nn.Module, Tree]:
+def _round_kernels(module: nn.Module, variables: Tree) -> tuple[nn.Module, Tree]:
     params = dict(jax.device_get(variables["params"]))
     for name, weights in params.items():
         if isinstance(weights, Mapping) and "kernel" in weights and name != _NOT_ROUNDED:
-            params[name] = {"rounded": dense.rounded(weights["kernel"]), "bias": weights["bias"]}
+            rounded = cpu.dense.rounded(weights["kernel"])
+            params[name] = {"rounded": rounded, "bias": weights["bias"]}
     return _Rounded(**_fields(module)), {"params": params}
 
 
@@ -56,11 +52,11 @@ class _Rounded(VisionTransformer):
         if name == _NOT_ROUNDED:
             return super()._dense(name, width, x)
         weights: dict[str, Any] = self.get_variable("params", name)
-        return dense.dense(x, weights["rounded"], weights["bias"])
+        return cpu.dense.dense(x, weights["rounded"], weights["bias"])
 
     @nn.nowrap
     def _mix(self, query: Array, key: Array, value: Array) -> Array:
-        return attention.attend(query, key, value)
+        return cpu.attention.attend(query, key, value)
 
 
 def _fold_batch_norm(module: ResNet, variables: Tree, image_size: int) -> tuple[nn.Module, Tree]:
@@ -72,7 +68,7 @@ def _fold_batch_norm(module: ResNet, variables: Tree, image_size: int) -> tuple[
         kernel = params[conv]["kernel"] * gain
         folded[conv] = {"bias": params[norm]["bias"] - running["mean"] * gain}
         if len(kernel) == 3 and (tile := _winograd_tile(module, conv, image_size)):
-            folded[conv]["transformed"] = winograd.transform_kernel(kernel, tile)
+            folded[conv]["transformed"] = cpu.winograd.transform_kernel(kernel, tile)
         else:
             folded[conv]["kernel"] = kernel
     return _Folded(**_fields(module)), {"params": folded}
@@ -84,9 +80,9 @@ def _winograd_tile(module: ResNet, conv: str, image_size: int) -> int | None:
     stage = int(conv[len("layer")])
     strided = stage > 1 and conv.endswith("_0_conv2" if module.bottleneck else "_0_conv1")
     side = -(-image_size >> (stage - 1 if module.small_stem else stage + 1))
-    if strided or side < _LEAST_FOR_WINOGRAD or not _on_kernels(module):
+    if strided or side < _LEAST_FOR_WINOGRAD or module.dtype != jnp.float32 or not cpu.in_use():
         return None
-    return winograd.best_tile(side, side, winograd.LARGEST_WITHOUT_GRADIENTS)
+    return cpu.winograd.best_tile(side, side, cpu.winograd.LARGEST_WITHOUT_GRADIENTS)
 
 
 class _Folded(ResNet):
@@ -94,7 +90,7 @@ class _Folded(ResNet):
     def _layer(self, x: Array, layer: Layer, train: bool) -> Array:
         weights: dict[str, Array] = self.get_variable("params", layer.conv)
         if "transformed" in weights:
-            x = winograd.convolve_transformed(x, weights["transformed"], layer.width)
+            x = cpu.winograd.convolve_transformed(x, weights["transformed"], layer.width)
         else:
             x = self.conv(layer.conv, layer.width, layer.size, layer.stride)(x)
         return x + weights["bias"].astype(x.dtype)

@@ -6,7 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from ulda_jax.backbones.base import Backbone, max_pool
+from ulda_jax.backbones.base import Backbone
+from ulda_jax.backbones.fast.layers import max_pool
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

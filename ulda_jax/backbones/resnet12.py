@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.backbones.base import Backbone, max_pool
+from ulda_jax.backbones.base import Backbone
+from ulda_jax.backbones.fast.layers import max_pool
 
 WIDTH = 640
 

@@ -99,7 +99,8 @@ class Model:
         if not len(pixels):
             return np.empty((0, self.feature_size), np.float32)
         done = 0
-        for rows in self.once(("batched", self.preprocessing.size), self._batched)(pixels):
+        batched = self.once(("batched", self.preprocessing.size, cpu.switched_on()), self._batched)
+        for rows in batched(pixels):
             if not done:
                 features = np.empty((len(pixels), rows.shape[1]), np.float32)
             features[done : done + len(rows)] = rows
@@ -157,7 +158,8 @@ class Model:
     def feature_size(self) -> int:
         """How many features an image has."""
         traced = partial(jax.eval_shape, self.features, self.variables, self._example)
-        return self._feature_size(self.preprocessing.shape, lambda: traced().shape[1])
+        with cpu.stock_layers():  # a shape needs no kernel
+            return self._feature_size(self.preprocessing.shape, lambda: traced().shape[1])
 
     def _feature_size(self, shape: tuple[int, ...], find: Callable[[], int]) -> int:
         return self.once(("feature_size", shape), find)

@@ -24,7 +24,7 @@ from ulda_jax._base.files import cache_dir, fingerprint, write_json
 from ulda_jax._base.types import Tree
 from ulda_jax.backbones import Conv4, cpu
 from ulda_jax.backbones.base import infer_training, initialise, on_axis
-from ulda_jax.backbones.conv4 import VARIANTS
+from ulda_jax.backbones.fast.conv4_variants import VARIANTS
 from ulda_jax.recipes.config import Config
 
 _LEAST_PIXELS = 2**19  # in a batch. A smaller one is too quick to win back the compilations

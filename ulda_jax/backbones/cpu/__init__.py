@@ -1,27 +1,66 @@
 """Kernels for a CPU, where XLA's gradients of convolution and pooling are slow.
 
-They run at a fraction of the rate of its matrix products, and as scalar code inside a loop.
-Arrays are `[images, height, width, channels]`.
+Ask `in_use()` first, and then reach a kernel as an attribute, such as `cpu.convolution`. That keeps
+llvmlite from being imported by a program that needs none. Arrays are `[images, height, width,
+channels]`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import os
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 import jax
+import lazy_loader
 
-_allowed = ContextVar("cpu_kernels", default=True)
+from ulda_jax.backbones.cpu import self_check
+
+if TYPE_CHECKING:
+    from ulda_jax.backbones.cpu import (
+        attention,
+        convolution,
+        dense,
+        first_block,
+        moments,
+        windows,
+        winograd,
+    )
+
+__all__ = [
+    "attention",
+    "convolution",
+    "dense",
+    "first_block",
+    "moments",
+    "windows",
+    "winograd",
+]
+__getattr__, _, _ = lazy_loader.attach(__name__, __all__)
+
+# It is part of `jit`'s key, so a function that was traced one way is traced again for the other.
+_switch = jax.make_user_context(
+    os.environ.get("ULDA_CPU_KERNELS", "").lower() not in ("0", "false", "no", "off")
+)
+
+
+def switched_on() -> bool:
+    return _switch.value
 
 
 def in_use() -> bool:
-    return _allowed.get() and jax.default_backend() == "cpu"
+    """Whether the kernels are switched on, on a CPU, and have passed their check."""
+    wanted = switched_on() and jax.default_backend() == "cpu"
+    return wanted and self_check.passes(self_check.convolutions)
 
 
-@contextmanager
-def stock_layers() -> Iterator[None]:
-    """Trace as for an accelerator, with no CPU kernel. The variables are the same."""
-    token = _allowed.set(False)
-    try:
-        yield
-    finally:
-        _allowed.reset(token)
+def transformer_layers_in_use() -> bool:
+    """As `in_use`, for `dense` and `attention`, which gain only on some processors."""
+    if not in_use():
+        return False
+    from ulda_jax.backbones.cpu.native import processor
+
+    return processor().pairs and self_check.passes(self_check.transformer_layers)
+
+
+def stock_layers() -> AbstractContextManager[None]:
+    """Switch the kernels off within a `with`, as `ULDA_CPU_KERNELS=0` does for a whole process."""
+    return _switch(False)

@@ -23,7 +23,7 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     wide = jnp.promote_types(x.dtype, jnp.float32)
     function: Callable[..., Array]
     if wide != jnp.float32 or not x.size:
-        function = partial(stock, stride=stride)
+        function = partial(_by_xla, stride=stride)
     elif len(kernel) == 3 and stride == 1 and x.shape[3] >= _LEAST_FOR_WINOGRAD:
         function = _winograd
     else:
@@ -31,8 +31,7 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     return function(*varying_alike(x.astype(wide), kernel.astype(wide))).astype(x.dtype)
 
 
-def stock(x: Array, kernel: Array, stride: int = 1) -> Array:
-    """The same by XLA, for any platform."""
+def _by_xla(x: Array, kernel: Array, stride: int = 1) -> Array:
     padding, layout = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
 

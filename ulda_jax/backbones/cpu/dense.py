@@ -6,7 +6,7 @@ any two can be added. The factors keep about 11 bits, where bfloat16 has 8.
 
 The product is Strassen's (1969), which takes seven products of the factors' quarters for eight. In
 integers that is exact, even where a sum wraps on the way. The quarters of the input are the halves
-of two neighbouring rows, called twins. Those of the kernel are the halves of two panels.
+of two neighbouring rows, a pair. Those of the kernel are the halves of two panels.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from ulda_jax.backbones.cpu.products import multiply
 _LENGTH, _LARGEST = 46_000, 16_000
 _LEAST_SCALE = 1e-22  # to divide by, for a row of zeros
 _PRODUCTS = 7
-_TWINS_PER_BLOCK = 36  # whole groups of rows, on any processor
+_PAIRS_PER_BLOCK = 36  # of rows: whole groups of rows, on any processor
 _PAIRED_PRODUCTS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}  # by lanes
 
 
@@ -72,11 +72,11 @@ def dense(x: Array, weights: Rounded, bias: Array) -> Array:
     rows, panel = widened(x.reshape(-1, x.shape[-1]).astype(np.float32)), processor().panel
     (count, depth), width = rows.shape, _in_two_panels(len(bias))
     chex.assert_shape(weights.kernel, (width // (2 * panel), _PRODUCTS, depth // 4, panel))
-    blocks = -(-count // (2 * _TWINS_PER_BLOCK))
+    blocks = -(-count // (2 * _PAIRS_PER_BLOCK))
     outputs = (
         Shape((count, width)),
-        Shape((blocks, _PRODUCTS, _TWINS_PER_BLOCK, depth // 2), "int16"),
-        Shape((blocks, _PRODUCTS, _TWINS_PER_BLOCK, panel), "int32"),
+        Shape((blocks, _PRODUCTS, _PAIRS_PER_BLOCK, depth // 2), "int16"),
+        Shape((blocks, _PRODUCTS, _PAIRS_PER_BLOCK, panel), "int32"),
     )
     inputs = rows, *weights, jnp.pad(bias, (0, width - len(bias)))
     y, *_ = native.call(_write_dense, inputs, outputs)
@@ -93,32 +93,32 @@ def _write_dense(
     all_factors: Buffer,
     all_products: Buffer,
 ) -> None:
-    count, row_scales = x.shape[0], code.local(FLOAT, _TWINS_PER_BLOCK, 2)
+    count, row_scales = x.shape[0], code.local(FLOAT, _PAIRS_PER_BLOCK, 2)
 
-    def rows_of(twin: Index) -> list[Value]:
-        """A last row that has no twin is done twice."""
-        return [code.minimum(2 * twin + n, count - 1) for n in HALVES]
+    def rows_of(pair: Index) -> list[Value]:
+        """An odd last row is paired with itself."""
+        return [code.minimum(2 * pair + n, count - 1) for n in HALVES]
 
     for block in code.shared(all_factors.shape[0]):
-        first = block * _TWINS_PER_BLOCK
-        twins = code.minimum((count + 1) // 2 - first, _TWINS_PER_BLOCK)
+        first = block * _PAIRS_PER_BLOCK
+        pairs = code.minimum((count + 1) // 2 - first, _PAIRS_PER_BLOCK)
         factors, products = all_factors.at(block), all_products.at(block)
-        for twin in code.range(twins):
-            rows = [x.at(row).vectors for row in rows_of(first + twin)]
+        for pair in code.range(pairs):
+            rows = [x.at(row).vectors for row in rows_of(first + pair)]
             for n in HALVES:
-                row_scales[twin, n] = _scale(code, rows[n])
-            _round(code, rows, row_scales.at(twin), [factors.at(m, twin) for m in range(_PRODUCTS)])
+                row_scales[pair, n] = _scale(code, rows[n])
+            _round(code, rows, row_scales.at(pair), [factors.at(m, pair) for m in range(_PRODUCTS)])
         for number in code.range(kernel.shape[0]):
             for m in code.range(_PRODUCTS):
-                pairs = factors.at(m).reshape(_TWINS_PER_BLOCK, kernel.shape[2], element=INT32)
-                multiply(code, pairs, kernel.at(number, m), products.at(m), twins, _paired_products)
-            for twin in code.range(twins):
-                places = rows_of(first + twin)
+                left = factors.at(m).reshape(_PAIRS_PER_BLOCK, kernel.shape[2], element=INT32)
+                multiply(code, left, kernel.at(number, m), products.at(m), pairs, _paired_products)
+            for pair in code.range(pairs):
+                places = rows_of(first + pair)
                 for half in HALVES:
-                    totals = _result([products.vectors[m, twin, half] for m in range(_PRODUCTS)])
+                    totals = _result([products.vectors[m, pair, half] for m in range(_PRODUCTS)])
                     for (n, side), total in zip(product(HALVES, HALVES), totals, strict=True):
                         vector = 4 * number + 2 * side + half
-                        scaled = total.cast("sitofp", FLOAT) * row_scales[twin, n].spread()
+                        scaled = total.cast("sitofp", FLOAT) * row_scales[pair, n].spread()
                         y.vectors[places[n], vector] = (
                             scaled * scales.vectors[vector] + bias.vectors[vector]
                         )
@@ -136,10 +136,10 @@ def _scale(code: Kernel, row: Buffer) -> Value:
     return squares[0].reduce().maximum(by_largest).apply("sqrt") / _LENGTH + _LEAST_SCALE
 
 
-def _round(code: Kernel, twins: list[Buffer], scales: Buffer, factors: list[Buffer]) -> None:
-    gains, apart = [scales[n].reciprocal().spread() for n in HALVES], twins[0].shape[0] // 2
+def _round(code: Kernel, rows: list[Buffer], scales: Buffer, factors: list[Buffer]) -> None:
+    gains, apart = [scales[n].reciprocal().spread() for n in HALVES], rows[0].shape[0] // 2
     for vector in code.range(apart):
-        scaled = (twins[n][vector + k] * gains[n] for n in HALVES for k in (0, apart))
+        scaled = (rows[n][vector + k] * gains[n] for n in HALVES for k in (0, apart))
         quarters = (x.apply("rint").cast("fptosi", INT32).cast("trunc", INT16) for x in scaled)
         for factor, value in zip(factors, _left_factors(*quarters), strict=True):
             factor.vectors[vector] = value

@@ -26,7 +26,7 @@ def forward(images: Array, kernel: Array, bias: Array, slope: float) -> tuple[Ar
     chex.assert_is_divisible(len(bias), processor().panel)
     shape = (len(images), images.shape[1] // 2, images.shape[2] // 2, len(bias))
     outputs = Shape(shape), Shape(shape, "int8")
-    y, winners = native.call(_write_block, [_rimmed(images), kernel, bias], outputs, slope=slope)
+    y, winners = native.call(_write_block, [_padded(images), kernel, bias], outputs, slope=slope)
     return y, winners
 
 
@@ -34,12 +34,12 @@ def gradients(images: Array, winners: Array, d_y: Array, slope: float) -> tuple[
     """Of the kernel and the bias."""
     count, channels, width = len(images), images.shape[3], d_y.shape[3]
     outputs = Shape((count, 9 * channels, width)), Shape((count, width))
-    inputs = _rimmed(images), winners, d_y
+    inputs = _padded(images), winners, d_y
     d_kernel, d_bias = native.call(_write_block_gradients, inputs, outputs, slope=slope)
     return d_kernel.sum(axis=0).reshape(3, 3, channels, width), d_bias.sum(axis=0)
 
 
-def _rimmed(images: Array) -> Array:
+def _padded(images: Array) -> Array:
     return unfused(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), images)
 
 

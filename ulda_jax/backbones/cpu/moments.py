@@ -58,7 +58,7 @@ def _write_patch_sums(
 
 
 def _to_planes(code: Kernel, image: Buffer, planes: Buffer) -> None:
-    """A plane for each channel, with a rim of zeros."""
+    """A plane for each channel, with a border of zeros."""
     height, width, channels = image.shape
     for channel in code.range(channels):
         for row in code.range(height + 2):

@@ -160,9 +160,9 @@ def _move(
     count: Value,
     to_points: bool,
 ) -> None:
-    """Transform a block's tiles. A window is as wide as `matrix`: a tile, or one with a rim."""
+    """Transform a block's tiles. A window is as wide as `matrix`: a tile, or one with a border."""
     channels, tile = images.shape[3], tiling.tile
-    rim = (matrix.shape[to_points] - tile) // 2
+    border = (matrix.shape[to_points] - tile) // 2
     at_once = gcd(channels, _CHANNELS_AT_ONCE)
     outside = code.local(FLOAT, at_once)  # zeros to read, or a place for what is not wanted
     for vector in range(at_once // code.lanes):
@@ -170,7 +170,7 @@ def _move(
     for place in code.shared(count, processor().rows):
         row, column = (first + place) // tiling.across, (first + place) % tiling.across
         image = images.at(row // tiling.down)
-        corner = row % tiling.down * tile - rim, column * tile - rim
+        corner = row % tiling.down * tile - border, column * tile - border
         for part in code.range(channels // at_once):
             pixel = partial(_pixel, image.moved(part * at_once), outside, corner)
             point = _grid(points.moved(place * points.shape[2] + part * at_once))

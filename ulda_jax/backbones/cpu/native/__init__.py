@@ -5,7 +5,7 @@ llvmlite brings LLVM as a wheel, so no compiler has to be installed.
 
 from ulda_jax.backbones.cpu.native.code import Buffer, Index, Value
 from ulda_jax.backbones.cpu.native.launch import Shape, call, scratch
+from ulda_jax.backbones.cpu.native.parallel import Kernel
 from ulda_jax.backbones.cpu.native.target import processor
-from ulda_jax.backbones.cpu.native.team import Kernel
 
 __all__ = ["Buffer", "Index", "Kernel", "Shape", "Value", "call", "processor", "scratch"]

@@ -2,21 +2,15 @@
 
 from llvmlite import ir
 
-from ulda_jax.backbones.cpu.native import team
-from ulda_jax.backbones.cpu.native.code import INDEX, INT32, POINTER, Buffer, Code, Value
+from ulda_jax.backbones.cpu.native import interface, parallel
+from ulda_jax.backbones.cpu.native.code import INDEX, INT8, INT32, POINTER, Buffer, Code, Value
 
 NAME = "handler"
 
-# Places in the structures of jaxlib's `xla/ffi/api/c_api.h`, in words of 8 bytes. XLA checks that
-# it supports this version of them before it takes a handler.
-_VERSION = 0, 3
-_FRAME_EXTENSION, _FRAME_API, _FRAME_CONTEXT, _FRAME_ARGUMENTS, _FRAME_RESULTS = 1, 2, 3, 9, 14
-_EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_TYPE, _METADATA_VERSION = 1, 3, 1, 3
-_BUFFER_DATA, _API_DESTROY_ERROR, _API_SCHEDULE = 3, 8, 17
 
-
-def _words(pointer: Value, element: ir.Type = POINTER) -> Buffer:
-    return Buffer(pointer, element, (0,))
+def _field(struct: Value, name: str, element: ir.Type = POINTER) -> Buffer:
+    """One of `interface.OFFSETS`, in the structure at that address."""
+    return Buffer(struct, INT8, (0,)).at(interface.OFFSETS[name]).reshape(1, element=element)
 
 
 def _is_set(pointer: Value) -> Value:
@@ -27,41 +21,47 @@ def write(kernel: ir.Function, inputs: int, outputs: int, threads: int) -> None:
     """What XLA calls: it fills in a job, asks XLA's threads to help, and runs the kernel."""
     handler = ir.Function(kernel.module, ir.FunctionType(POINTER, [POINTER]), NAME)
     code = Code(handler, lanes=1)
-    frame = _words(code.value(handler.args[0]))
-    _answer_for_version(code, frame[_FRAME_EXTENSION])
-    size = code.value(8 * (team.HEADER + inputs + outputs))
-    job = _words(code.call("malloc", POINTER, size), INDEX)
-    job[team.TICKETS], job[team.DONE], job[team.HOLDERS] = 0, 0, threads
-    arrays = [_words(frame[_FRAME_ARGUMENTS])[number] for number in range(inputs)]
-    arrays += [_words(frame[_FRAME_RESULTS])[number] for number in range(outputs)]
+    frame = code.value(handler.args[0])
+    _answer_for_version(code, _field(frame, "CallFrame.extension_start")[0])
+    size = code.value(8 * (parallel.HEADER + inputs + outputs))
+    job = Buffer(code.call("malloc", POINTER, size), INDEX, (0,))
+    job[parallel.TICKETS], job[parallel.DONE], job[parallel.REFERENCES] = 0, 0, threads
+    arrays = [
+        Buffer(_field(frame, name)[0], POINTER, (count,))[number]
+        for name, count in (("CallFrame.args.args", inputs), ("CallFrame.rets.rets", outputs))
+        for number in range(count)
+    ]
     for number, array in enumerate(arrays):
-        job[team.HEADER + number] = _words(array, INDEX)[_BUFFER_DATA]
+        job[parallel.HEADER + number] = _field(array, "Buffer.data", INDEX)[0]
     for _ in code.range(threads - 1):
-        task = frame[_FRAME_CONTEXT], code.value(kernel), job.pointer
-        error = _ask_xla(code, frame, _API_SCHEDULE, *task)
+        context, task = _field(frame, "CallFrame.ctx")[0], code.value(kernel)
+        error = _call_xla(frame, "ThreadPool_Schedule", ctx=context, task=task, data=job.pointer)
         with code.when(_is_set(error)):  # it has no threads to lend
-            _ask_xla(code, frame, _API_DESTROY_ERROR, error)
-            team.release(job)
+            _call_xla(frame, "Error_Destroy", error=error)
+            parallel.release(job)
     code.builder.call(kernel, [job.pointer.raw])
     code.builder.ret(POINTER(None))
 
 
 def _answer_for_version(code: Code, extension: Value) -> None:
     with code.when(_is_set(extension)):
-        kind = _words(_words(extension).at(_EXTENSION_TYPE).pointer, INT32)[0]
-        with code.when(kind.equals(_METADATA_TYPE)):
-            metadata = _words(_words(extension)[_EXTENSION_METADATA])
-            version = _words(metadata.at(_METADATA_VERSION).pointer, INT32)
-            version[0], version[1], version[2] = *_VERSION, 0  # and no traits
+        kind = _field(extension, "Extension_Base.type", INT32)[0]
+        with code.when(kind.equals(interface.METADATA_EXTENSION)):
+            metadata = _field(extension, "Metadata_Extension.metadata")[0]
+            names = "api_version.major_version", "api_version.minor_version", "traits"
+            for name, number in zip(names, (*interface.VERSION, 0), strict=True):
+                _field(metadata, f"Metadata.{name}", INT32)[0] = number
             code.builder.ret(POINTER(None))
 
 
-def _ask_xla(code: Code, frame: Buffer, function: int, *fields: Value) -> Value:
+def _call_xla(frame: Value, function: str, **fields: Value) -> Value:
     """Its functions take one structure, which begins with its size and an extension."""
+    code = frame.code
     arguments = code.local(INDEX, 2 + len(fields))
-    words = [8 * arguments.shape[0], 0, *(x.cast("ptrtoint", INDEX) for x in fields)]
-    for number, word in enumerate(words):
-        arguments[number] = word
-    address = _words(frame[_FRAME_API], INDEX)[function]
+    arguments[0], arguments[1] = 8 * arguments.shape[0], 0
+    for name, pointer in fields.items():
+        place = _field(arguments.pointer, f"{function}_Args.{name}", INDEX)
+        place[0] = pointer.cast("ptrtoint", INDEX)
+    address = _field(_field(frame, "CallFrame.api")[0], f"Api.XLA_FFI_{function}", INDEX)[0]
     callee = address.cast("inttoptr", ir.FunctionType(POINTER, [POINTER]).as_pointer())
     return code.value(code.builder.call(callee.raw, [arguments.pointer.raw]))

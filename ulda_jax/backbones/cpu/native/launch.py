@@ -13,7 +13,7 @@ from jax.interpreters import batching, mlir
 from llvmlite import ir
 
 from ulda_jax._base.collectives import varying_alike
-from ulda_jax.backbones.cpu.native import handler, objects, target, team
+from ulda_jax.backbones.cpu.native import code_cache, handler, parallel, target
 from ulda_jax.backbones.cpu.native.code import FLOAT, INT8, INT16, INT32, POINTER, Buffer
 
 _ELEMENTS = {"float32": FLOAT, "uint32": FLOAT, "int32": INT32, "int16": INT16, "int8": INT8}
@@ -51,10 +51,10 @@ def call(
     types = [jax.typeof(x) for x in inputs]
     shapes = [Shape(x.shape, x.dtype.name) for x in types]
     what = write.__module__, write.__name__, shapes, outputs, settings
-    key = objects.key_of(*what, target.processor(), threads())
+    key = code_cache.key_of(*what, target.processor(), threads())
     name = f"ulda{write.__name__}_{key}"
     write_code = partial(_compiled, write, shapes, outputs, settings, threads())
-    first = _needing.bind(inputs[0], register=partial(_register, name, write_code))
+    first = _compile_when_lowered.bind(inputs[0], register=partial(_register, name, write_code))
     run = jax.ffi.ffi_call(
         name, [jax.ShapeDtypeStruct(*output) for output in outputs], vmap_method="sequential"
     )
@@ -66,7 +66,7 @@ def call(
 def _register(name: str, write_code: Callable[[], bytes]) -> None:
     with _registering:
         if name not in _registered:
-            address = target.address_of(handler.NAME, objects.cached(name, write_code))
+            address = target.address_of(handler.NAME, code_cache.cached(name, write_code))
             capsule = jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(address))
             jax.ffi.register_ffi_target(name, capsule, platform="cpu")
             _registered.add(name)
@@ -78,11 +78,13 @@ def _once_registered(x: Any, register: Callable[[], None]) -> Any:
 
 
 # Passes an input on, and compiles its kernel when lowered. Many calls are only ever traced.
-_needing = Primitive("needing_kernel")
-_needing.def_impl(_once_registered)
-_needing.def_abstract_eval(lambda x, register: x)
-mlir.register_lowering(_needing, lambda _, x, register: [_once_registered(x, register)])
-batching.defvectorized(_needing)
+_compile_when_lowered = Primitive("compile_when_lowered")
+_compile_when_lowered.def_impl(_once_registered)
+_compile_when_lowered.def_abstract_eval(lambda x, register: x)
+mlir.register_lowering(
+    _compile_when_lowered, lambda _, x, register: [_once_registered(x, register)]
+)
+batching.defvectorized(_compile_when_lowered)
 
 
 def _compiled(
@@ -93,15 +95,15 @@ def _compiled(
     threads: int,
 ) -> bytes:
     kernel = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [POINTER]), "kernel")
-    code = team.Kernel(kernel, target.processor().lanes)
+    code = parallel.Kernel(kernel, target.processor().lanes)
     addresses = code.job.reshape(0, element=POINTER)
     arrays = [
-        Buffer(addresses[team.HEADER + number], _ELEMENTS[dtype], shape)
+        Buffer(addresses[parallel.HEADER + number], _ELEMENTS[dtype], shape)
         for number, (shape, dtype) in enumerate([*inputs, *outputs])
     ]
     write(code, *arrays, **settings)
     code.wait()
-    team.release(code.job)
+    parallel.release(code.job)
     code.builder.ret_void()
     handler.write(kernel, len(inputs), len(outputs), threads)
     return target.compiled(str(kernel.module))

@@ -31,13 +31,13 @@ def cached(name: str, make: Callable[[], bytes]) -> bytes:
     file = Path(folder, name)
     with suppress(OSError):
         stored = file.read_bytes()
-        if stored == _sealed(stored[:-32]):  # damaged code would crash the process
+        if stored == _with_checksum(stored[:-32]):  # damaged code would crash the process
             return stored[:-32]
     code = make()
     with suppress(OSError, UldaError), atomic(file) as draft:
-        draft.write_bytes(_sealed(code))
+        draft.write_bytes(_with_checksum(code))
     return code
 
 
-def _sealed(code: bytes) -> bytes:
+def _with_checksum(code: bytes) -> bytes:
     return code + hashlib.sha256(code).digest()

@@ -15,8 +15,8 @@ from jax import Array
 
 from ulda_jax._base.collectives import varying_alike
 from ulda_jax._base.derivatives import computed_by
-from ulda_jax.backbones import cpu, pooling
-from ulda_jax.backbones.cpu import convolution, first_block, moments, windows
+from ulda_jax.backbones import cpu
+from ulda_jax.backbones.fast import pooling
 
 _PLACES = (0, 1, 2)
 _exactly = partial(jnp.matmul, precision="highest")
@@ -63,16 +63,17 @@ def _activated_on_cpu(slope: float) -> Callable[..., Array]:
     def backward(inputs: tuple[Array, ...], winners: Array, d_y: Array) -> tuple[Array, ...]:
         images, *weights = inputs
         d_images = jax.vjp(lambda x: plain(x, *weights), images)[1](d_y)  # dropped if unused
-        return *d_images, *first_block.gradients(images, winners, d_y, slope)
+        return *d_images, *cpu.first_block.gradients(images, winners, d_y, slope)
 
-    return computed_by(plain, partial(first_block.forward, slope=slope), backward)
+    return computed_by(plain, partial(cpu.first_block.forward, slope=slope), backward)
 
 
 def _convolve(x: Array, kernel: Array) -> Array:
     if cpu.in_use():
-        return convolution.convolve(x, kernel)
+        return cpu.convolution.convolve(x, kernel)
     x, kernel = varying_alike(x, kernel)
-    return convolution.stock(x, kernel)
+    layout = "NHWC", "HWIO", "NHWC"
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), [(1, 1)] * 2, None, None, layout)
 
 
 def _pool_and_sum(y: Array) -> tuple[Array, Array, Array]:
@@ -82,8 +83,8 @@ def _pool_and_sum(y: Array) -> tuple[Array, Array, Array]:
 
 _pool_and_sum_on_cpu = computed_by(
     _pool_and_sum,
-    lambda y: (windows.pool_and_sum(y), None),
-    lambda inputs, _, given: (windows.gradient(*inputs, *given),),
+    lambda y: (cpu.windows.pool_and_sum(y), None),
+    lambda inputs, _, given: (cpu.windows.gradient(*inputs, *given),),
 )
 
 
@@ -93,12 +94,14 @@ def _patch_sums(images: Array) -> tuple[Array, Array]:
     taps = [padded[:, i : i + height, j : j + width] for i, j in product(range(3), repeat=2)]
     patches = jnp.concatenate(taps, axis=-1)
     # A product for each image: a single one, with so small a result, would leave most cores idle.
-    outer = jnp.einsum("nyxk,nyxl->nkl", patches, patches, preferred_element_type=jnp.float32)
+    outer = jnp.einsum(
+        "nyxk,nyxl->nkl", patches, patches, precision="highest", preferred_element_type=jnp.float32
+    )
     return patches.sum(_PLACES, dtype=jnp.float32), outer.sum(axis=0)
 
 
 _patch_sums_on_cpu = computed_by(
     _patch_sums,
-    lambda images: (moments.patch_sums(images), None),
+    lambda images: (cpu.moments.patch_sums(images), None),
     lambda inputs, _, given: jax.vjp(_patch_sums, *inputs)[1](given),
 )

@@ -13,7 +13,7 @@ from llvmlite import ir
 from ulda_jax.backbones.cpu.native.code import INDEX, INT32, Buffer, Code, Index, Value
 
 # The words of a job, which the addresses of its arrays follow.
-TICKETS, DONE, HOLDERS, HEADER = range(4)
+TICKETS, DONE, REFERENCES, HEADER = range(4)
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 
@@ -24,9 +24,9 @@ def add_atomically(job: Buffer, word: int, amount: int) -> Value:
 
 
 def release(job: Buffer) -> None:
-    """A helper may start after the call has returned, so the last holder frees the job."""
+    """A thread may start after the call has returned, so the last one to leave frees the job."""
     code = job.pointer.code
-    with code.when(add_atomically(job, HOLDERS, -1).equals(1)):
+    with code.when(add_atomically(job, REFERENCES, -1).equals(1)):
         code.call("free", ir.VoidType(), job.pointer)
 
 

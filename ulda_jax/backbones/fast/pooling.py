@@ -15,7 +15,7 @@ from ulda_jax._base.fusion import unfused
 from ulda_jax.backbones import cpu
 
 
-def _apart(function: Callable[..., Array], *arrays: Array) -> Array:
+def _unfused_on_cpu(function: Callable[..., Array], *arrays: Array) -> Array:
     """An accelerator gains by fusing, and would wait for the host at `unfused`'s branch."""
     return unfused(function, *arrays) if cpu.in_use() else function(*arrays)
 
@@ -43,14 +43,15 @@ def to_winners(d_best: Array, winner: Array) -> Array:
     def spread(d_best: Array, winner: Array) -> Array:
         return jnp.where(winner[:, :, None, :, None] == places, d_best[:, :, None, :, None], 0)
 
-    return _apart(spread, d_best, winner).reshape(count, 2 * down, 2 * across, channels)
+    return _unfused_on_cpu(spread, d_best, winner).reshape(count, 2 * down, 2 * across, channels)
 
 
 def _to_overlapping_winners(d_best: Array, winner: Array) -> Array:
     """Of 3x3 pooling. A window's last row and column are the first of the next windows."""
     count, down, across, channels = winner.shape
     d_best, winner = (
-        _apart(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x) for x in (d_best, winner)
+        _unfused_on_cpu(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x)
+        for x in (d_best, winner)
     )
 
     def spread(d_best: Array, winner: Array) -> Array:
@@ -65,7 +66,7 @@ def _to_overlapping_winners(d_best: Array, winner: Array) -> Array:
             parts.append(jnp.where(won == places.reshape(2, 1, 2, 1), d, 0))
         return sum(parts[1:], parts[0])
 
-    return _apart(spread, d_best, winner).reshape(count, 2 * down + 2, -1, channels)
+    return _unfused_on_cpu(spread, d_best, winner).reshape(count, 2 * down + 2, -1, channels)
 
 
 @cache
