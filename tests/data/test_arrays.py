@@ -31,8 +31,8 @@ def test_jax_is_not_imported():
 
 def test_a_record_of_three_fields_reads_and_hashes_as_it_did():
     record = {"size": 28, "channels": 1, "invert": True}
-    how = Preprocessing(**record)
-    assert how.to_record() == record
+    how = Preprocessing.from_record(record)
+    assert how.to_record() == record | {"first_slice": True}
     for same in (how, replace(how, pixel_range="auto")):
         assert repr(same) == "Preprocessing(size=28, channels=1, invert=True)"
 

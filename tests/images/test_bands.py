@@ -57,7 +57,7 @@ def test_channels_are_counted_before_slices_however_they_are_stored(tmp_path, ax
     stored = stack if axes == "ZCYX" else stack.swapaxes(0, 1)
     options = {"ome": True, "photometric": "minisblack", "metadata": {"axes": axes}}
     tifffile.imwrite(tmp_path / "a.tif", stored, **options)
-    assert close(tmp_path / "a.tif", np.dstack(PLANES[:3]), pixel_range="auto")
+    assert close(tmp_path / "a.tif", np.dstack(stack.max(axis=0)), pixel_range="auto")
     assert close(tmp_path / "a.tif", PLANES[4], bands=(5,))
 
 

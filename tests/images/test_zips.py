@@ -1,4 +1,6 @@
+import gzip
 import struct
+import tarfile
 import zipfile
 
 import inflate64
@@ -50,3 +52,59 @@ def test_too_many_members_are_refused_before_their_list_is_loaded(tmp_path, monk
             find_images(tmp_path / "a.zip")
     monkeypatch.setattr(archives, "MAX_MEMBERS", 20)
     assert len(find_images(tmp_path / "a.zip")) == 20
+
+
+def write_legacy(path, names, encoding, field=lambda name, raw: b""):
+    class Legacy(zipfile.ZipInfo):
+        def _encodeFilenameFlags(self):
+            return self.filename.encode(encoding), self.flag_bits
+
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            member = Legacy(name)
+            member.create_system, member.extra = 0, field(name, name.encode(encoding))
+            archive.writestr(member, b"")
+    return path
+
+
+def unicode_field(name, raw):
+    body = struct.pack("<BI", 1, zipfile.crc32(raw)) + name.encode()
+    return struct.pack("<HHB", 0x5455, 1, 0) + struct.pack("<HH", 0x7075, len(body)) + body
+
+
+NAMES = [("волк/1.png", "cp866"), ("表/1.png", "shift_jis"), ("Käfer/1.png", "cp850")]
+
+
+@pytest.mark.parametrize(("name", "encoding"), NAMES)
+def test_names_from_windows_are_read_in_unicode_or_refused(tmp_path, name, encoding):
+    with_field = write_legacy(tmp_path / "a.zip", [name], encoding, unicode_field)
+    unflagged = write_legacy(tmp_path / "b.zip", [name], "utf-8")
+    assert [entry.name for x in (with_field, unflagged) for entry in find_images(x)] == [name] * 2
+    for field in (lambda *_: b"", lambda name, _: unicode_field(name, b"an earlier name")):
+        with pytest.raises(UldaError, match="code page.*UTF-8"):
+            find_images(write_legacy(tmp_path / "c.zip", [name], encoding, field))
+
+
+def test_the_name_of_a_note_does_not_matter(tmp_path):
+    assert len(find_images(write_legacy(tmp_path / "a.zip", ["Läs.txt", "a.png"], "cp850"))) == 1
+
+
+@pytest.mark.parametrize("kind", [b"L", b"K", b"x", b"g"])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_tar_header_of_gigabytes_is_refused_unread(tmp_path, kind, first):
+    header = tarfile.TarInfo("long")
+    header.type, header.size = kind, 2**32
+    before = b"" if first else tarfile.TarInfo("a.png").tobuf()
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(before + header.tobuf(tarfile.GNU_FORMAT)))
+    with pytest.raises(UldaError, match="name or header is past the limit"):
+        find_images(tmp_path / "a.tgz")
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_long_names_in_a_tar_are_read_up_to_a_limit(tmp_path, form):
+    for path, name in (("a.tar", "folder/" * 40 + "a.png"), ("b.tar", "x" * 5000)):
+        with tarfile.open(tmp_path / path, "w", format=form) as archive:
+            archive.addfile(tarfile.TarInfo(name))
+    assert find_images(tmp_path / "a.tar")[0].name == "folder/" * 40 + "a.png"
+    with pytest.raises(UldaError, match="limit of 4,096 characters"):
+        find_images(tmp_path / "b.tar")

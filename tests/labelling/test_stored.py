@@ -31,6 +31,8 @@ def test_version_2_predicts_what_it_did(photos, tmp_path, name):
     assert cells(tmp_path / "p.csv") == pytest.approx(cells(SAMPLES / f"{name}.csv"), abs=2e-3)
     classifier.save(tmp_path / "again.ulda")
     stored = read_bundle(SAMPLES / f"{name}.ulda")[0]
+    for network in (stored, *stored["combine"]):
+        network["preprocessing"]["first_slice"] = True
     newer = {"format_version": 3, "given": [[*answer, []] for answer in stored["given"]]}
     assert read_bundle(tmp_path / "again.ulda")[0] == stored | newer
 

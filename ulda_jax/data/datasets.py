@@ -51,12 +51,13 @@ class Dataset(NamedTuple):
         if preprocessing.pixel_range != AUTO or self.eight_bit:
             return preprocessing
 
-        def find(entries: Iterable[Entry]) -> tuple[float, float] | None:
+        def find(entries: Iterable[Entry]) -> tuple[float, ...] | None:
             sample = survey.deep_sample_of_stream(entries, progress)
-            return survey.find_range(sample, preprocessing.bands, progress)
+            return survey.find_range(sample, preprocessing, progress)
 
+        question = "range", preprocessing.bands, preprocessing.first_slice
         for source in self.splits.values():  # the training images decide, if any are deep
-            if found := source().remembered(("range", preprocessing.bands), find):
+            if found := source().remembered(question, find):
                 survey.report_range(self.name, found)
                 return replace(preprocessing, pixel_range=found)
         return preprocessing

@@ -9,17 +9,21 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO, Any, Self
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import fingerprint
 from ulda_jax._base.housekeeping import cached_folder
-from ulda_jax.images import zips
+from ulda_jax.images import file_types, zips
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 2**37
 MAX_EXPANSION = 200  # times the archive's own size, once past FREE_BYTES
 FREE_BYTES = 2**28
+MAX_HEADER_BYTES = 2**20  # of a tar's member, with its name
+MAX_NAME = 4096
+_VERSION = 2  # raise it when the same archive would unpack differently
 _LEFT_OUT = ".left-out.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _DAMAGE = (
@@ -59,7 +63,9 @@ def unpack(archive: Path) -> Path:
     Returns:
         The folder that holds its plain files.
     """
-    return cached_folder("archives", fingerprint([archive]), partial(_unpack_into, archive))
+    return cached_folder(
+        "archives", fingerprint([archive], _VERSION), partial(_unpack_into, archive)
+    )
 
 
 def left_out_of(folder: Path) -> dict[str, str]:
@@ -103,24 +109,57 @@ def _zip_members(archive: Path) -> Iterator[Member]:
     with zipfile.ZipFile(archive) as file:
         members = [m for m in file.infolist() if not m.filename.endswith(("/", "\\"))]
         _check_limits(archive, len(members), sum(member.file_size for member in members))
-        names = [_safe_name(archive, _zip_name(member)) for member in members]
+        names = [_safe_name(archive, _zip_name(archive, member)) for member in members]
         for name, member in zip(names, members, strict=True):
             yield name, zips.member_chunks(file, member)
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    # macOS and Linux write UTF-8 names without the flag that says so.
-    if member.create_system == 3 and not member.flag_bits & 0x800:
-        return member.orig_filename.encode("cp437").decode(errors="replace")
-    return member.filename
+def _zip_name(archive: Path, member: zipfile.ZipInfo) -> str:
+    if (name := zips.unicode_name(member)) is not None:
+        return name
+    parts = PureWindowsPath(member.filename).parts
+    if file_types.is_note(member.filename) or any(map(file_types.is_clutter, parts)):
+        return member.filename
+    raise BadArchive(
+        "Cannot unpack",
+        archive,
+        "its names are in a code page of Windows, and it does not say which. Unpack it where it "
+        "was made and give the folder, or zip it again with UTF-8 names",
+    )
+
+
+class _HeaderReader:
+    """Stands in for a tar's file while a header is read, which may claim any length."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._left, self.tell = file, MAX_HEADER_BYTES, file.tell
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= self._left:
+            raise tarfile.TarError(
+                f"a member's name or header is past the limit of {MAX_HEADER_BYTES:,} bytes"
+            )
+        self._left -= size
+        return self._file.read(size)
+
+
+class _BoundedInfo(tarfile.TarInfo):
+    @classmethod
+    def fromtarfile(cls, tar: Any) -> Self:
+        file, tar.fileobj = tar.fileobj, _HeaderReader(tar.fileobj)
+        try:
+            return super().fromtarfile(tar)
+        finally:
+            tar.fileobj = file
 
 
 def _tar_members(archive: Path) -> Iterator[Member]:
-    with tarfile.open(archive) as file:
+    with tarfile.open(archive, tarinfo=_BoundedInfo) as file:
         size = 0
-        for count, member in enumerate(file, start=1):
+        for count, member in enumerate(iter(file.next, None), start=1):
+            file.members.clear()  # type: ignore[attr-defined]  # or every header stays in memory
             size += member.size
-            _check_limits(archive, count, size)
+            _check_limits(archive, count, max(size, member.offset_data))
             name = _safe_name(archive, member.name)
             if not member.isdir():
                 stream = file.extractfile(member) if member.isfile() else None
@@ -128,6 +167,10 @@ def _tar_members(archive: Path) -> Iterator[Member]:
 
 
 def _safe_name(archive: Path, name: str) -> PurePosixPath:
+    if len(name) > MAX_NAME:
+        raise BadArchive(
+            "Refusing", archive, f"a name in it is past the limit of {MAX_NAME:,} characters"
+        )
     path = PureWindowsPath(name)  # takes either slash, and knows drives
     if path.anchor or ".." in path.parts:
         raise BadArchive("Refusing", archive, f"its member '{name}' points outside the archive")

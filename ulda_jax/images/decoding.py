@@ -56,7 +56,7 @@ def _attempt_each(
 
 
 def decode_all(
-    entries: Iterable[Entry], count: int, preprocessing: Preprocessing
+    entries: Iterable[Entry], count: int, preprocessing: Preprocessing, *, skip_blank: bool = False
 ) -> Iterator[Window]:
     """Decode many images. The next window is decoded while the caller works on this one.
 
@@ -64,6 +64,7 @@ def decode_all(
         entries: The images.
         count: How many they are, which decides between threads and processes.
         preprocessing: How they become pixels.
+        skip_blank: Whether to leave out the images of which the range leaves nothing to see.
 
     Returns:
         Windows of the images, in their order.
@@ -92,6 +93,8 @@ def decode_all(
         pairs = [
             (e, result or _attempt(e.content, preprocessing, np.inf)) for e, result in attempts
         ]
+        if skip_blank:
+            pairs = [(e, (isinstance(x, Decoded) and x.blank) or x) for e, x in pairs]
         good = [(entry, result) for entry, result in pairs if isinstance(result, Decoded)]
         return Window(
             [entry for entry, _ in good],

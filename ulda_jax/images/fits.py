@@ -62,7 +62,7 @@ def open_picture(file: IO[bytes], bands: tuple[int, ...], wanted_size: int) -> P
 
     blank = int(cards["BLANK"]) * scale + zero if "BLANK" in cards and stored.kind != "f" else None
     return Picture(
-        lambda: Raster(np.dstack([plane(index) for index in chosen]), no_data=blank),
+        lambda: Raster(np.dstack([plane(index) for index in chosen]), no_data=blank, colour=False),
         nbytes,
         depth_of(dtype),
         "" if bands else unused_note(len(chosen), count),

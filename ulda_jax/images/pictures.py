@@ -22,6 +22,7 @@ class Raster(NamedTuple):
     meaning: Literal["plain", "negative", "CMYK", "premultiplied"] = "plain"
     no_data: float | None = None
     unused: str = ""  # as a picture's, where only the pixels show it
+    colour: bool = True  # or else its channels are stains or bands, each with a scale of its own
 
 
 class Picture(NamedTuple):
@@ -31,7 +32,7 @@ class Picture(NamedTuple):
     nbytes: int  # once decoded
     depth: str = EIGHT_BIT
     unused: str = ""  # says which bands are left out
-    composite: bool = False  # whether the picture is more than its first page
+    composite: bool = False  # whether the picture is more than its first page or slice
 
 
 def depth_of(dtype: np.dtype) -> str:

@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.images import depth, fits, metadata, pillow_formats
+from ulda_jax.images import depth, fits, metadata, pillow_formats, ranges
 from ulda_jax.images.pictures import EIGHT_BIT, MAX_PIXELS, Picture, Raster, depth_of, from_samples
 from ulda_jax.images.preprocessing import UNSTATED, PixelRange, Preprocessing
 
-DECODING_VERSION = 4  # raise it when the same files would decode differently
+DECODING_VERSION = 5  # raise it when the same files would decode differently
 MAX_FILE_BYTES = 2**30
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ROWS_AT_A_TIME = 256
@@ -41,6 +41,7 @@ class Decoded(NamedTuple):
 
     pixels: np.ndarray
     notes: str
+    blank: str = ""  # says so if the range has left nothing of the picture
 
 
 def decode(content: Content, preprocessing: Preprocessing) -> np.ndarray:
@@ -145,12 +146,12 @@ def preprocess(picture: Picture, preprocessing: Preprocessing) -> Decoded:
     Returns:
         The pixels, and notes for their owner.
     """
-    image, remarks = _render(picture, preprocessing.pixel_range)
+    image, remarks, blank = _render(picture, preprocessing.pixel_range)
     image = _in_mode(image, "L" if preprocessing.channels == 1 else "RGB")
     square = _padded if preprocessing.pad else _stretched
     pixels = np.asarray(square(image, preprocessing.size)).reshape(preprocessing.shape)
     notes = "\n".join(filter(None, (picture.depth, *remarks)))
-    return Decoded(255 - pixels if preprocessing.invert else pixels, notes)
+    return Decoded(255 - pixels if preprocessing.invert else pixels, notes, blank)
 
 
 def _open_file(content: Path | bytes) -> IO[bytes]:
@@ -173,28 +174,25 @@ def _open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
     from ulda_jax.images import tiffs  # slow to import
 
     file.seek(0)
-    # Models from before ranges were stored have only ever seen a file's first page.
-    return tiffs.open_picture(
-        file, preprocessing.bands, preprocessing.size, preprocessing.pixel_range != UNSTATED
-    )
+    return tiffs.open_picture(file, preprocessing)
 
 
-def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str]]:
+def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str], str]:
     """Each step lets go of the one before, since any of them may take hundreds of megabytes."""
-    raster, misfit = picture.load(), ""
+    raster, misfit = picture.load(), ranges.Misfit()
     unused = raster.unused or picture.unused
     if isinstance(raster.values, np.ndarray):
         if picture.depth != EIGHT_BIT:
-            misfit = depth.misfit(raster.values, pixel_range, raster.no_data)
+            misfit = ranges.misfit(raster.values, pixel_range, raster.no_data)
         raster = raster._replace(
             values=depth.to_eight_bits(raster.values, pixel_range, raster.no_data),
             alpha=None if raster.alpha is None else depth.to_eight_bits(raster.alpha, UNSTATED),
         )
         raster = Raster(_from_levels(raster), raster.orientation)
-    remarks = [unused, misfit, _doubtful_alpha(raster.values)]
+    remarks = [unused, misfit.remark, _doubtful_alpha(raster.values)]
     image, turn = _opaque(raster.values), _TO_UPRIGHT.get(raster.orientation)
     del raster
-    return image if turn is None else image.transpose(turn), remarks
+    return image if turn is None else image.transpose(turn), remarks, misfit.blank
 
 
 def _doubtful_alpha(image: Any) -> str:

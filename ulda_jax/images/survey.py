@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import cache_dir
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.records import Records
-from ulda_jax.images import depth
+from ulda_jax.images import ranges
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.pictures import EIGHT_BIT
 from ulda_jax.images.preprocessing import AUTO, Preprocessing
@@ -169,20 +170,21 @@ def _smallest(sample: dict[bytes, Entry]) -> dict[bytes, Entry]:
 
 
 def find_range(
-    sample: dict[bytes, Entry], bands: tuple[int, ...], progress: Progress
-) -> depth.Range | None:
+    sample: dict[bytes, Entry], preprocessing: Preprocessing, progress: Progress
+) -> tuple[float, ...] | None:
     """Find the range from black to white that deep images share.
 
     Args:
         sample: From `deep_sample`.
-        bands: The ones that are shown.
+        preprocessing: Gives the bands and slices that are shown.
         progress: Told how many have been measured.
 
     Returns:
         The range, or None if no image has any data.
     """
-    records, preprocessing = _records("extents"), Preprocessing(1, pixel_range=AUTO, bands=bands)
-    keyed = {digest + repr(bands).encode(): entry for digest, entry in _smallest(sample).items()}
+    records, preprocessing = _records("extents"), replace(preprocessing, pixel_range=AUTO)
+    shown = repr((preprocessing.bands, preprocessing.first_slice)).encode()
+    keyed = {digest + shown: entry for digest, entry in _smallest(sample).items()}
     known = records.get(list(keyed))
     new = [key for key in keyed if key not in known]
     for done, key in enumerate(new, 1):
@@ -190,10 +192,13 @@ def find_range(
             known[key] = measured
         progress("Measuring brightness", done, len(new))
     records.put({key: known[key] for key in new if key in known})
-    extents = [row for row in map(json.loads, known.values()) if row["extent"]]
-    if not extents:
+    if not (rows := [row for row in map(json.loads, known.values()) if any(row["extents"])]):
         return None
-    return depth.shared_range([row["extent"] for row in extents], any(r["float"] for r in extents))
+    return ranges.shared_range(
+        [[extent and ranges.Extent(*extent) for extent in row["extents"]] for row in rows],
+        floating=any(row["float"] for row in rows),
+        colour=all(row["colour"] for row in rows),
+    )
 
 
 def _measure(content: Content, preprocessing: Preprocessing) -> bytes | None:
@@ -201,20 +206,27 @@ def _measure(content: Content, preprocessing: Preprocessing) -> bytes | None:
         with opened(content, preprocessing) as picture:
             raster = picture.load()
             values = np.asarray(raster.values)
-            extent = depth.extent(values, raster.no_data)
+            extents = ranges.extents(values, raster.no_data)
     except UldaError:  # it is named when it is decoded
         return None
-    return json.dumps({"extent": extent, "float": values.dtype.kind == "f"}).encode()
+    colour = values.shape[2] == 1 or (raster.colour and not preprocessing.bands)
+    floating = values.dtype.kind == "f"
+    return json.dumps({"extents": extents, "float": floating, "colour": colour}).encode()
 
 
-def report_range(origin: str, found: depth.Range) -> None:
+def report_range(origin: str, found: Sequence[float]) -> None:
     """Tell the user which range was found.
 
     Args:
         origin: What to call the set.
-        found: Black and white.
+        found: Black and white, for all channels or for each.
     """
+    taken = (
+        f"{found[0]:g} is taken as black and {found[1]:g} as white"
+        if len(found) == 2
+        else f"the channels run from black to white over {ranges.in_words(tuple(found))}"
+    )
     warn(
-        f"{origin} has images of more than 8 bits. In all of them {found[0]:g} is taken as black "
-        f"and {found[1]:g} as white. --pixel_range=BLACK,WHITE sets another range."
+        f"{origin} has images of more than 8 bits. In all of them {taken}. "
+        "--pixel_range=BLACK,WHITE sets another range."
     )

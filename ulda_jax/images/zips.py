@@ -1,4 +1,4 @@
-"""What `zipfile` does not do: counting members cheaply, and reading Deflate64."""
+"""What `zipfile` does not do: counting members cheaply, finding their names, and Deflate64."""
 
 import copy
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 _DEFLATE64 = 9  # Windows Explorer uses it for files of more than 2 GB
 _END, _END64, _MEMBER = b"PK\5\6", b"PK\6\6", b"PK\1\2"
 _END_BYTES, _END64_BYTES, _LOCATOR_BYTES, _MEMBER_BYTES = 22, 56, 20, 46
+_UTF8_FLAG, _UNICODE_PATH = 0x800, 0x7075
 _CHUNK = 2**20
 _PACKED_CHUNK = 2**12  # Deflate64 expands up to 30,000 times
 
@@ -41,6 +42,30 @@ def has_more_members(archive: Path, most: int) -> bool:
             count += (overlap + chunk).count(_MEMBER)
             overlap = chunk[1 - len(_MEMBER) :]
         return count > most
+
+
+def unicode_name(member: zipfile.ZipInfo) -> str | None:
+    """Read a member's name.
+
+    Args:
+        member: One of a zip's files.
+
+    Returns:
+        The name, or None if the zip has it only in some code page.
+    """
+    if member.flag_bits & _UTF8_FLAG:
+        return member.filename
+    name, extra = member.orig_filename.encode("cp437"), member.extra
+    current = b"\1" + zlib.crc32(name).to_bytes(4, "little")  # a later renaming voids the field
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _UNICODE_PATH and field.startswith(current):
+            name = field.removeprefix(current) or name
+    try:
+        return name.decode()  # macOS and Linux write UTF-8 without the flag that says so
+    except UnicodeDecodeError:
+        return None
 
 
 def member_chunks(file: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:

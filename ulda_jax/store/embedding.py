@@ -107,11 +107,7 @@ def with_pixel_range(
 
 
 def _without_the_first_rule(preprocessing: Preprocessing) -> Preprocessing:
-    return (
-        replace(preprocessing, pixel_range=AUTO)
-        if preprocessing.pixel_range == UNSTATED
-        else preprocessing
-    )
+    return replace(preprocessing, pixel_range=preprocessing.pixel_range or AUTO).for_new_work()
 
 
 def _decodes(model: AnyModel) -> bool:
@@ -126,13 +122,16 @@ def _settled(
     origin: str,
 ) -> SomeModel:
     @cache
-    def range_of(bands: tuple[int, ...]) -> tuple[float, float] | None:
-        if found := survey.find_range(survey.deep_sample(entries, facts), bands, progress):
+    def range_of(bands: tuple[int, ...], first_slice: bool) -> tuple[float, ...] | None:
+        shown = Preprocessing(1, bands=bands, first_slice=first_slice)
+        if found := survey.find_range(survey.deep_sample(entries, facts), shown, progress):
             survey.report_range(origin, found)
         return found
 
     def settle(preprocessing: Preprocessing) -> Preprocessing:
-        found = range_of(preprocessing.bands) if preprocessing.pixel_range == AUTO else None
+        if preprocessing.pixel_range != AUTO:
+            return preprocessing
+        found = range_of(preprocessing.bands, preprocessing.first_slice)
         return replace(preprocessing, pixel_range=found) if found else preprocessing
 
     return cast(SomeModel, model.with_preprocessing(settle))

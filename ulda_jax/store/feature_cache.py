@@ -69,7 +69,7 @@ def compute(model: Model, wanted: Mapping[int, Entry], progress: Progress) -> It
 
     # Named by their index, since two files may have one name.
     entries = (entry._replace(name=str(index)) for index, entry in wanted.items())
-    for window in decode_all(entries, len(wanted), model.preprocessing):
+    for window in decode_all(entries, len(wanted), model.preprocessing, skip_blank=True):
         done += len(window.skipped)
         features = model.embed(window.pixels, report) if window.entries else np.empty((0, 0))
         if not np.isfinite(features).all():
@@ -129,8 +129,9 @@ def _records(model: Model) -> Records:
 
 def _keys(model: Model, facts: Sequence[Facts]) -> list[bytes]:
     pixel_range = model.preprocessing.pixel_range
+    slices = b"first slice" if model.preprocessing.first_slice else b""
     rules = {
-        survey.DEEP: repr(pixel_range).encode(),
-        survey.COMPOSITE: b"first page" if pixel_range == UNSTATED else b"",
+        survey.DEEP: repr(pixel_range).encode() + slices,
+        survey.COMPOSITE: b"first page" if pixel_range == UNSTATED else slices,
     }
     return [digest + rules.get(kind, b"") for digest, kind, _ in facts]

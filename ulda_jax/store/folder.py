@@ -62,7 +62,7 @@ class Record(NamedTuple):
             name: x for name, x in current_record(content).items() if name != "format_version"
         }
         fields["config"] = Config(**{k: x for k, x in fields["config"].items() if x != OBJECT})
-        fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
+        fields["preprocessing"] = Preprocessing.from_record(fields["preprocessing"])
         return cls(**fields)
 
 

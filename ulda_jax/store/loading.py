@@ -230,4 +230,4 @@ def _read_run(workdir: Path) -> tuple[configs.Architecture, Tree, Preprocessing]
     if variables is None:
         raise UldaError(f"{workdir} has no checkpoint yet.")
     architecture = configs.Architecture(record.backbone, record.backbone_settings)
-    return architecture, variables, record.preprocessing
+    return architecture, variables, record.preprocessing.for_new_work()

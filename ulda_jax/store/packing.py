@@ -50,7 +50,7 @@ def unpack_model(
     described, models = [description, *description["combine"]], []
     for number, part in enumerate(described):
         name, variables = part["backbone"], checkpoints.subtree(arrays, _key(number))
-        preprocessing = Preprocessing(**part["preprocessing"])
+        preprocessing = Preprocessing.from_record(part["preprocessing"])
         given = backbone if len(described) == 1 or is_users(name) else ""
         model = build_model(name, part.get("settings", {}), variables, preprocessing, source, given)
         check_shapes(model, source)
