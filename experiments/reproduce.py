@@ -7,7 +7,6 @@ three larger recipes. It rewrites table.md after each part. On a CPU every part 
 Any training flag changes every recipe, as --precision=float32 does.
 """
 
-import joblib
 from absl import flags
 
 from experiments.reproduction import table
@@ -22,7 +21,6 @@ from ulda_jax import UldaError
 from ulda_jax.files import as_path, in_bucket, locked, write_text
 
 _NAMES = tuple(part.name for part in PARTS)
-_CORES_TO_COMPILE = 3
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -30,8 +28,6 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "parts", _NAMES, "The parts to run. They keep this order.")
     text = "Shorten the last three recipes if they would not end in time. Otherwise they stop."
     options.define(values, "fit", True, text)
-    text = "How many recipes to compile at once, at the start. -1 is one for every three cores."
-    options.define(values, "compile_ahead", -1, text)
     options.define_config(values)
     del values.minutes
     options.define(values, "minutes", 25.0, "The longest that this call may take.")
@@ -68,10 +64,7 @@ def run(values: flags.FlagValues, given: Given) -> int:
             news = f"{table.state_of(part, progress)}. {progress.of(part.name).note}".strip()
             print(f"[{clock.left / 60:4.1f} minutes left] {part.name}: {news}", flush=True)
 
-        ahead = values.compile_ahead
-        if ahead < 0:  # only one process may hold a TPU
-            ahead = 0 if platform == "tpu" else joblib.cpu_count() // _CORES_TO_COMPILE
-        Schedule(parts, workdir, typed, device, progress, clock, report, ahead, values.fit).run()
+        Schedule(parts, workdir, typed, device, progress, clock, report, values.fit).run()
         save()
     print(f"\n{table.markdown(workdir, progress)}\nThis is in {workdir / 'table.md'}.")
     if clock.signal:

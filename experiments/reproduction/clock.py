@@ -32,7 +32,7 @@ class Clock:
         def note(number: int, frame: object) -> None:
             self.signal = number
 
-        numbers = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+        numbers = (x for x in signal.Signals if x.name in ("SIGTERM", "SIGINT", "SIGHUP"))
         heard = [x for x in numbers if signal.getsignal(x) != signal.SIG_IGN]  # as under nohup
         before = {number: signal.signal(number, note) for number in heard}
         try:

@@ -11,28 +11,28 @@ from contextlib import suppress
 from pathlib import Path
 
 import jax
+import psutil
 
 _ERROR = re.compile(r"^(?:[\w.]*(?:Error|Exception))\b.*", re.MULTILINE)
+_SEARCH_SECONDS = 1.0  # between searches for a job's workers
 
 
 def command_line(name: str, *arguments: str) -> list[str]:
     return [sys.executable, "-m", f"experiments.{name}", *arguments]
 
 
-def _compilation_cache() -> str | None:
-    return jax.config.values["jax_compilation_cache_dir"]
-
-
 class Job:
-    """Runs in a process group of its own, so that its workers can be stopped with it."""
+    """Runs in a process group of its own, so that Ctrl-C reaches it only as `stop`."""
 
     def __init__(self, command: Sequence[str], log: Path) -> None:
         environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-        # JAX would take three quarters of a GPU, and leave none for a second job or for PyTorch.
+        # JAX would take three quarters of a GPU, and leave none for PyTorch.
         environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-        if cache := _compilation_cache():
+        if cache := jax.config.values["jax_compilation_cache_dir"]:
             environment["JAX_COMPILATION_CACHE_DIR"] = cache
         self._log, self.started = log, time.monotonic()
+        self._workers: set[psutil.Process] = set()
+        self._searched = self.started
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("wb") as output:
             self._process = subprocess.Popen(
@@ -47,7 +47,16 @@ class Job:
     @property
     def status(self) -> int | None:
         """Its exit status, or None while it runs."""
+        if time.monotonic() - self._searched > _SEARCH_SECONDS:
+            self._note_workers()
         return self._process.poll()
+
+    def _note_workers(self) -> None:
+        """While it runs, since nothing leads from a process that has crashed to its children."""
+        self._searched = time.monotonic()
+        if self._process.poll() is None:
+            with suppress(psutil.Error):
+                self._workers.update(psutil.Process(self._process.pid).children(recursive=True))
 
     @property
     def silent_seconds(self) -> float:
@@ -68,10 +77,13 @@ class Job:
 
     def stop(self, patience: float = 0.0) -> None:
         """End it and its workers. It has `patience` seconds in which to save."""
+        self._note_workers()
         if patience > 0 and self.status is None:
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(patience)
-        with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of the dead
-            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        for worker in self._workers:
+            with suppress(psutil.Error):  # psutil knows a number that another process has taken
+                worker.kill()
         self._process.wait()

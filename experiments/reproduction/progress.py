@@ -21,7 +21,6 @@ class Outcome:
     device: str = ""
     seconds: float = 0.0  # over all calls
     epochs: int = 0  # if it was shortened to fit the time
-    compiled: bool = False
     report: str = ""  # what a benchmark printed
 
 
@@ -38,6 +37,11 @@ class Progress:
         write_json(workdir / _FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
 
 
+def _outcome(compiled: bool = False, **fields: Any) -> Outcome:
+    """Older files also say whether a part was compiled ahead."""
+    return Outcome(**fields)
+
+
 def open_progress(workdir: Path, platform: str, typed: Settings) -> Progress:
     """The folder's, or a new one. Figures from other settings are never mixed into one table."""
     now = Progress(platform, as_flags({k: x for k, x in typed.items() if k not in _MAY_CHANGE}))
@@ -47,7 +51,7 @@ def open_progress(workdir: Path, platform: str, typed: Settings) -> Progress:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
             raise UldaError(f"{path} is from a later ulda_jax. Upgrade it.")
-        parts = {name: Outcome(**x) for name, x in stored["parts"].items()}
+        parts = {name: _outcome(**x) for name, x in stored["parts"].items()}
         old = Progress(stored["platform"], stored["flags"], parts)
     except (ValueError, KeyError, TypeError) as error:
         raise UldaError(f"{path} is damaged or was not written by ulda_jax.") from error

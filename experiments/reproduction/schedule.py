@@ -1,4 +1,8 @@
-"""Running the parts, one at a time, until they or the minutes run out."""
+"""Running the parts, one at a time, until they or the minutes run out.
+
+Not even compiling may overlap. XLA picks a GPU's kernels, and `train` Conv4's variant, by timing
+them, and both picks are cached for the runs that count.
+"""
 
 import json
 import re
@@ -6,7 +10,6 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +18,11 @@ from experiments.reproduction.clock import SAVING_SECONDS, Clock
 from experiments.reproduction.jobs import Job
 from experiments.reproduction.parts import Part, Settings, as_flags, config_of, settings_of
 from experiments.reproduction.progress import Progress, logged_steps
-from experiments.reproduction.rehearsal import Rehearsals
 from ulda_jax import UldaError
 
 LOGS = "logs"
 _LEAST_SECONDS = 20.0  # with fewer, a part would not reach its first step
 _SILENT_SECONDS = 360.0  # after which a part on an accelerator is taken to hang
-_REHEARSAL_SECONDS = 150.0  # the longest that the device is kept waiting for them
 _PROBE = (
     "import jax, json; d = jax.devices(); "
     "print('DEVICE', json.dumps([d[0].platform, f'{len(d)} x {d[0].device_kind}']))"
@@ -49,32 +50,20 @@ class Schedule:
     progress: Progress
     clock: Clock
     report: Callable[[Part], None]  # called whenever a part's state changes
-    compile_ahead: int = 0
     fit: bool = True
 
     def run(self) -> None:
         waiting = [x for x in self.parts if self.progress.of(x.name).state != "done"]
         # What had trouble before goes last, or it could use up the time of every call.
         waiting.sort(key=lambda part: bool(self.progress.of(part.name).note))
-        with closing(Rehearsals(self.workdir / LOGS)) as rehearsals:
-            for part in [x for x in waiting if self._needs_compiling(x)][: self.compile_ahead]:
-                rehearsals.start(part, self._settings(part), self.progress.platform)
-            for place, part in enumerate(waiting):
-                if part.name != "check":  # the others are timed, so they get the device alone
-                    self.clock.wait(lambda: not rehearsals.running, _REHEARSAL_SECONDS)
-                    for name in rehearsals.close():
-                        self.progress.of(name).compiled = True
-                if self.clock.left < _LEAST_SECONDS:
-                    return
-                self._attempt(part, part.weight / (sum(x.weight for x in waiting[place:]) or 1))
-                outcome = self.progress.of(part.name)
-                had_it_all = place == 0 and not self.clock.signal
-                if part.benchmark and outcome.state == "stopped" and had_it_all:
-                    outcome.note = "It cannot resume, and needs more minutes than the call had."
-
-    def _needs_compiling(self, part: Part) -> bool:
-        outcome = self.progress.of(part.name)
-        return not (part.benchmark or part.teacher or outcome.compiled or outcome.seconds)
+        for place, part in enumerate(waiting):
+            if self.clock.left < _LEAST_SECONDS:
+                return
+            self._attempt(part, part.weight / (sum(x.weight for x in waiting[place:]) or 1))
+            outcome = self.progress.of(part.name)
+            had_it_all = place == 0 and not self.clock.signal
+            if part.benchmark and outcome.state == "stopped" and had_it_all:
+                outcome.note = "It cannot resume, and needs more minutes than the call had."
 
     def _settings(self, part: Part) -> dict[str, object]:
         settings = settings_of(part, self.progress.platform, self.typed, self.workdir)

@@ -9,7 +9,7 @@ from experiments.reproduction.progress import Progress, logged_steps
 from experiments.support.display import table
 
 _UNDER = {
-    "check": "The device's check\n\nOther parts may have been compiling while these were timed.",
+    "check": "The device's check",
     "step": "The step of mini.flags\n\nOur compiled step may have come from the cache.",
 }
 
@@ -43,8 +43,10 @@ def _row(part: Part, workdir: Path, progress: Progress) -> dict[str, str]:
         )
     elif outcome.state in ("stopped", "failed") and (rows := logged_steps(workdir / part.name)):
         accuracy = f"Unfinished, at step {rows[-1]['step']:,}"
-        if scores := [x["val_accuracy"] for x in rows if "val_accuracy" in x]:
-            accuracy += f". Best on validation so far: {max(scores):.2f}"
+        if scored := [x for x in rows if "val_accuracy" in x]:
+            best = max(scored, key=lambda x: x["val_accuracy"])
+            task = f"({best['val_ways']},1) " if "val_ways" in best else ""
+            accuracy += f". Best on validation so far: {task}{best['val_accuracy']:.2f}"
     published = "" if progress.platform == "cpu" else part.published
     return row | {"Accuracy (%), as (ways,shots)": accuracy, "Published": published}
 

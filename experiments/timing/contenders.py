@@ -9,10 +9,12 @@ from contextlib import ExitStack
 from typing import Any
 
 from experiments.support import runtime
+from experiments.support.memory import MemoryWatch
 from ulda_jax._base.errors import warn
 
 Steps = Callable[[int], float]
 _steps: list[Steps] = []  # in a worker: its contender
+_memory: list[MemoryWatch] = []  # and its memory, trimmed as in `train`
 
 
 def _worker() -> ProcessPoolExecutor:
@@ -33,6 +35,7 @@ def first_line(error: Exception) -> str:
 
 
 def _prepare(build: Callable[[], Steps]) -> None:
+    _memory.append(MemoryWatch(trim=True))
     _steps.append(build())
 
 
@@ -46,7 +49,7 @@ def _time(count: int, warm_up: int = 0) -> float:
 
 def _finish() -> int:
     _steps.clear()  # stops any workers of its own
-    return runtime.peak_memory()
+    return _memory[0].peak
 
 
 def race(

@@ -24,6 +24,7 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import table
 from experiments.support.flagfiles import Given
+from experiments.support.memory import MemoryWatch
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.backbones import configs, hub, pretrained
 
@@ -122,7 +123,7 @@ def _launch(command: list[Any], folder: Path) -> dict[str, float]:
         "HF_HUB_CACHE": HF_HUB_CACHE,
     }
     with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
+        start, before = time.perf_counter(), os.times()
         with subprocess.Popen(
             list(map(str, command)),
             cwd=Path(__file__).parents[2],
@@ -130,16 +131,14 @@ def _launch(command: list[Any], folder: Path) -> dict[str, float]:
             stdout=log,
             stderr=log,
         ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
+            memory = MemoryWatch(process.pid)
+        seconds, after = time.perf_counter() - start, os.times()
+        memory.close()
+        if process.returncode:
             log.seek(0)
             raise UldaError(f"{command[2]} failed: {log.read()[-300:]}")
-    return {
-        "seconds": seconds,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_memory_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
-    }
+    first, last = (x.children_user + x.children_system for x in (before, after))
+    return {"seconds": seconds, "cpu_seconds": last - first, "peak_memory_gb": memory.peak / 1e9}
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -2,17 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from experiments import reproduce
-from experiments.reproduction import fitting, jobs, parts, rehearsal, schedule
+from experiments.reproduction import fitting, jobs, parts, schedule
 from experiments.reproduction.clock import Clock
 from experiments.support import options
-from tests.helpers import ROOT, SAMPLES, as_flags, finish, start, tiny_settings
+from tests.helpers import SAMPLES, as_flags, finish, start, tiny_settings
 from ulda_jax import Config
 
 ORDER = ["check", "mini", "step", "omniglot", "same_operators", "long", "teacher", "distilled"]
@@ -34,7 +32,7 @@ def call(tmp_path, monkeypatch):
         Path("script.json").write_text(json.dumps(script))
         Path("calls.jsonl").write_text("")
         time_is_up.unlink(missing_ok=True)
-        status = reproduce.command(["--workdir=out", "--compile_ahead=0", *flags])
+        status = reproduce.command(["--workdir=out", *flags])
         return status, list(map(json.loads, Path("calls.jsonl").read_text().splitlines()))
 
     return call
@@ -145,20 +143,32 @@ def test_fewer_epochs_fill_the_share_with_the_larger_views_counted():
     assert fitting.fewer_epochs(config, 0, 0.1, share=30, left=30) == 0  # nothing would fit
 
 
-def test_recipes_are_compiled_ahead_once_and_outside_the_workdir(call):
-    _, calls = call("--compile_ahead=9", "--parts=check,mini,long,distilled", mini="fail")
-    ahead = [x for x in calls if "episodes_per_epoch" in x]
-    assert sorted(names(ahead)) == ["long", "mini"]
-    assert names(calls)[3:] == ["mini", "long"]
-    assert not any(Path(x["workdir"]).parent.exists() for x in ahead)
-    assert names(call("--compile_ahead=9", "--parts=mini,long")[1]) == ["mini"]
+def test_by_default_no_part_starts_until_the_one_before_has_ended(call, monkeypatch):
+    started, others_running = [], []
+
+    def job(*arguments):
+        others_running.extend(x for x in started if x.status is None)
+        started.append(jobs.Job(*arguments))
+        return started[-1]
+
+    monkeypatch.setattr(schedule, "Job", job)
+    assert names(call()[1]) == ORDER
+    assert (len(started), others_running) == (len(ORDER), [])
 
 
-def test_a_rehearsal_meets_every_size_of_dispatch():
-    mini = options.recipe("mini.flags")
-    assert rehearsal.brief(mini, "gpu") == {"epochs": 2, "episodes_per_epoch": 25 * 16}
-    odd = replace(mini, episodes_per_epoch=16 * 107)
-    assert rehearsal.brief(odd, "gpu")["episodes_per_epoch"] == (25 + 7) * 16
+def test_the_workers_of_a_part_that_has_crashed_are_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "_SEARCH_SECONDS", 0)
+    script = "import subprocess as s; print(s.Popen(['sleep', '300']).pid); s.time.sleep(300)"
+    job = jobs.Job([sys.executable, "-S", "-c", script], tmp_path / "log")
+    Clock(1).wait(lambda: job.output.endswith("\n"))
+    assert job.status is None
+    job._process.kill()
+    job._process.wait()
+    worker = job.output.strip()
+    assert is_alive(worker)
+    job.stop()
+    Clock(1).wait(lambda: not is_alive(worker), most=10)
+    assert not is_alive(worker)
 
 
 @pytest.mark.parametrize("part", parts.PARTS, ids=ORDER)
@@ -207,27 +217,6 @@ def test_progress_of_version_1_resumes_and_a_damaged_file_is_named(call, capsys)
 
 def tiny(data):
     return tiny_settings(data, eval_ways=(5,), episodes_per_epoch=8)
-
-
-@pytest.mark.slow
-def test_a_rehearsal_leaves_nothing_for_the_run_to_compile(benchmark_folder, tmp_path, monkeypatch):
-    cache, part = tmp_path / "compiled", parts.PARTS[1]
-    settings = tiny(benchmark_folder) | {"steps_per_dispatch": 2, "episodes_per_epoch": 28}
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr(jobs, "_compilation_cache", lambda: str(cache))
-    with closing(rehearsal.Rehearsals(tmp_path)) as rehearsals:
-        rehearsals.start(part, settings, "cpu")
-        Clock(10).wait(lambda: not rehearsals.running)
-        assert rehearsals.close() == ["mini"]
-
-    def programs():  # the small ones are cached only if they happen to compile slowly
-        return {file for file in cache.iterdir() if file.stat().st_size > 20_000}
-
-    ahead = programs()
-    flags = as_flags(flagfile=part.recipe, **settings | {"epochs": 3}, workdir=tmp_path / "run")
-    finish(start("train", flags, {"JAX_COMPILATION_CACHE_DIR": str(cache)}))
-    assert len(ahead) >= 2  # a dispatch of two steps, and that of the one at an epoch's end
-    assert programs() == ahead
 
 
 @pytest.mark.slow
