@@ -80,9 +80,10 @@ def _curves(values: flags.FlagValues, config: Config) -> Figure:
 def _epochs(values: flags.FlagValues, config: Config) -> Figure:
     curves = {}
     for run, rows in _metrics(values).items():
-        curves[run] = epochs.of_run(rows, read_record(as_path(run)).config.steps_per_epoch)
-        if not len(curves[run]):
+        curve = epochs.of_run(rows, read_record(as_path(run)).config.steps_per_epoch)
+        if not len(curve):
             raise UldaError(f"{run} has not finished an epoch.")
+        curves[plots.with_ways(run, rows)] = curve
     if values.reference:
         table = epochs.of_table(path := as_path(values.reference))
         # The whole of a far longer curve would squeeze the runs into a corner.
@@ -97,7 +98,8 @@ def _progress(values: flags.FlagValues, config: Config) -> Figure:
         points = [(row["step"], row["val_accuracy"]) for row in rows if "val_accuracy" in row]
         if not points:
             raise UldaError(f"{run} has no accuracy on validation classes to draw.")
-        groups.setdefault(stored.data, {})[run] = np.array(points) * [stored.images_per_step, 1]
+        curve = np.array(points) * [stored.images_per_step, 1]
+        groups.setdefault(stored.data, {})[plots.with_ways(run, rows)] = curve
     return plots.against_images(groups)
 
 

@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,14 @@ from tqdm import tqdm
 
 from experiments.support.display import Bars, bar, results_table
 from experiments.support.flagfiles import format_flags
+from experiments.support.memory import MemoryWatch
 from experiments.support.time_left import TimeLeft
 from ulda_jax import Config, train
 from ulda_jax.files import PathLike, as_path, write_text
 from ulda_jax.store import read_metrics
 from ulda_jax.training import RunInfo
 
-_HELD_OUT = {"val_accuracy": "validation", "label_accuracy": "leave-one-out, on your labels,"}
+_CHOICES = {"validation": "the last that validation cannot tell from its best", "last": "the last"}
 
 
 def run_training(config: Config, workdir: PathLike) -> dict[str, Any]:
@@ -57,6 +59,8 @@ class _Watcher:
             _introduce(run)
         if run.step == run.config.total_steps:
             return
+        if jax.default_backend() == "cpu":
+            self._during_steps.callback(MemoryWatch(trim=True).close)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._during_steps.callback(signal.signal, number, signal.signal(number, self._note))
         options = {"total": run.config.total_steps, "initial": run.step, "desc": "Training"}
@@ -78,14 +82,21 @@ class _Watcher:
         self._bar.bar_format = _layout(0 if self.step == config.total_steps else self._left.seconds)
         self._bar.set_postfix_str(f"loss {metrics['loss']:.3f}{rate}", refresh=False)
         self._bar.update()
-        for name in _HELD_OUT.keys() & metrics.keys():
-            epoch = self.step // config.steps_per_epoch
-            tqdm.write(f"Epoch {epoch}: {_HELD_OUT[name]} accuracy {metrics[name]:.2f}%")
+        for line in _held_out(metrics):
+            tqdm.write(f"Epoch {self.step // config.steps_per_epoch}: {line}")
         if self.step == config.total_steps:
             self.close()
 
     def close(self) -> None:
         self._during_steps.close()
+
+
+def _held_out(metrics: dict[str, float]) -> Iterator[str]:
+    if "val_accuracy" in metrics:
+        accuracy = f"{metrics['val_accuracy']:.2f}% ± {metrics['val_ci95']:.2f}"
+        yield f"validation accuracy {accuracy} ({metrics['val_ways']}-way 1-shot)"
+    if "label_accuracy" in metrics:
+        yield f"leave-one-out, on your labels, accuracy {metrics['label_accuracy']:.2f}%"
 
 
 def _layout(seconds_left: float | None) -> str:
@@ -116,7 +127,7 @@ def _draw_curves(workdir: Path) -> None:
 
 def _conclude(summary: dict[str, Any], workdir: Path) -> None:
     if summary["results"]:
-        which = "the best on validation" if summary["chosen_by"] == "validation" else "the last"
+        which = _CHOICES[summary["chosen_by"]]
         print(f"\nAfter step {summary['step']} ({which}), on the {summary['split']} classes:\n")
         print(results_table(summary["results"]))
         if "warning" in summary:

@@ -1,6 +1,7 @@
 """`evaluate`: on a loaded model, with any head, and on the sets of BSCD-FSL."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from PIL import Image
 
 from experiments import evaluate as command
 from tests.helpers import SAMPLE_RUN, stripes, write_classes
-from ulda_jax import UldaError, data, evaluate, evaluation, heads, load_model
+from ulda_jax import UldaError, UldaWarning, data, evaluate, evaluation, heads, load_model
 from ulda_jax.analysis import Evaluator
 
 SMALL = {"ways": [3], "shots": [1], "queries": 3, "episodes": 20}
@@ -41,6 +42,35 @@ def test_combined_models_are_scored_on_their_joined_features(model, benchmark_fo
     both = Evaluator(load_model(SAMPLE_RUN, combine=f"{SAMPLE_RUN}@32"), benchmark_folder)
     assert both.features.shape == (48, model.feature_size + 256)
     assert both.few_shot("cosine", **SMALL)[0].accuracy > 60
+
+
+@pytest.fixture
+def with_copies(benchmark_folder, tmp_path):
+    """The test classes, with each image also as it is and as a larger JPEG."""
+    folder = shutil.copytree(benchmark_folder / "test", tmp_path / "photos")
+    for file in list(folder.glob("*/*")):
+        shutil.copy(file, file.with_name(f"copy of {file.name}"))
+        larger = Image.open(file).resize((64, 64), Image.Resampling.LANCZOS)
+        larger.save(file.with_name(f"mailed {file.stem}.jpg"), quality=80)
+    return folder
+
+
+def test_copies_count_once_so_that_no_shot_is_also_a_query(model, benchmark_folder, with_copies):
+    evaluator = Evaluator(model, with_copies)
+    with pytest.warns(UldaWarning, match="96 of the 144 images .* are copies"):
+        results = evaluator.few_shot(**SMALL)
+    assert results == evaluate(model, benchmark_folder, **SMALL)
+    assert (len(evaluator.features), len(evaluator.labels)) == (48, 48)  # for the linear probe
+    assert evaluator.caveats["copies"] == 96
+    with pytest.raises(UldaError, match="need 9 images a class.* has 8. Copies count once"):
+        evaluator.few_shot(shots=[6], queries=3)
+
+
+@pytest.mark.filterwarnings("error::ulda_jax.UldaWarning")
+def test_a_published_benchmark_is_scored_whole(model, with_copies):
+    assert len(Evaluator(model, with_copies, protocol="bscd").labels) == 144
+    # Some letters are the same in two typefaces.
+    assert set(np.bincount(Evaluator(model, "glyphs", split="val").labels)) == {16}
 
 
 def save(path, kind, example):

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import shutil
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -15,7 +16,7 @@ from ulda_jax.recipes.optimizer import learning_rates, optimizer
 from ulda_jax.store import checkpoints
 from ulda_jax.store.metrics import read_metrics
 from ulda_jax.store.model import tree_digest
-from ulda_jax.training import scoring
+from ulda_jax.training import loop, scoring, writer
 from ulda_jax.training.feed import dispatches
 from ulda_jax.training.loop import open_run
 
@@ -89,20 +90,36 @@ def test_training_never_reads_a_label(finished, tmp_path):
     ) == losses(rows)
 
 
-def test_the_best_on_validation_is_chosen_and_survives_a_resume(finished, tmp_path, monkeypatch):
-    config = dataclasses.replace(finished[0], epochs=4, save_seconds=0)
-    accuracies = iter([50.0, 70.0, 60.0, 10.0])
+def validating_as(monkeypatch, *accuracies, untrained=0.0):
+    """Each epoch's score in turn, and then the untrained network's. The interval is ± 1."""
+    scores = iter([*accuracies, untrained])
     monkeypatch.setattr(
-        scoring.Scoring, "after_epoch", lambda *_: {"val_accuracy": next(accuracies)}
+        scoring.Scoring, "validate", lambda *_: {"val_accuracy": next(scores), "val_ci95": 1.0}
     )
+
+
+def test_later_weights_stand_unless_plainly_below_the_best_also_across_a_resume(
+    finished, tmp_path, monkeypatch
+):
+    config = dataclasses.replace(finished[0], epochs=5, save_seconds=0)
+    # The fourth is within an interval of the third, but not of the best.
+    validating_as(monkeypatch, 50.0, 70.0, 69.2, 68.5, 10.0)
     steps = train(config, tmp_path)
-    while next(steps)["step"] < 8:
+    while next(steps)["step"] < 12:
         pass
     steps.close()
-    best = load_model(tmp_path, backbone=TINY).digest
-    assert next(iter(list(train(config, tmp_path))))["step"] == 9
-    assert load_model(tmp_path, backbone=TINY).digest == best
-    assert checkpoints.saved_steps(tmp_path / "checkpoints") == [16, 15]
+    saved = checkpoints.restore(tmp_path / "checkpoints")
+    third = tree_digest(checkpoints.subtree(saved, "state")["params"]["backbone"])
+    assert next(iter(list(train(config, tmp_path))))["step"] == 13
+    assert tree_digest(load_model(tmp_path, backbone=TINY).variables["params"]) == third
+    assert json.loads((tmp_path / "results.json").read_text())["step"] == 12
+    assert checkpoints.saved_steps(tmp_path / "checkpoints") == [20, 19]
+
+
+def test_a_run_that_ends_plainly_below_its_start_says_so(finished, tmp_path, monkeypatch):
+    validating_as(monkeypatch, 30.0, 20.0, untrained=45.0)
+    with pytest.warns(UldaWarning, match="made the network worse.* 45.0% before.* best 30.0%"):
+        list(train(finished[0], tmp_path))
 
 
 @pytest.mark.slow
@@ -170,6 +187,36 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_checkpoint(finis
     with pytest.raises(UldaError, match="not finite.* at step 2. Nothing after step 1"):
         list(train(config, tmp_path))
     assert all(np.isfinite(x).all() for x in checkpoints.restore(tmp_path / "checkpoints").values())
+
+
+def test_a_loss_that_soars_stops_the_run_and_leaves_no_model_to_use(finished, tmp_path):
+    with pytest.raises(UldaError, match="diverged: the loss rose from .* at step 4"):
+        list(train(dataclasses.replace(finished[0], learning_rate=1e3), tmp_path))
+    assert not (tmp_path / "results.json").exists()
+    with pytest.raises(UldaError, match="no checkpoint"):
+        load_model(tmp_path, backbone=TINY)
+
+
+def test_a_resumed_run_that_diverges_keeps_its_earlier_weights(finished, copy, monkeypatch):
+    monkeypatch.setattr(loop, "learning_rates", lambda config, _: np.full(99, 1e3, "f"))
+    longer = dataclasses.replace(finished[0], epochs=9, save_seconds=0)
+    with pytest.raises(UldaError, match=f"rose from {finished[2][0]['loss']:.3g} "):
+        list(train(longer, copy))
+    assert load_model(copy, backbone=TINY).digest == load_model(finished[1], backbone=TINY).digest
+
+
+@pytest.mark.parametrize(
+    ("losses", "diverged"),
+    [
+        ([4.0, 15.0, 900.0, 700.0, *[3.0] * 16], False),  # a spike that has passed
+        ([0.001, *[0.5] * 30], False),  # as against a teacher that starts as a copy
+        ([-2.0, *[-30.0] * 30], False),
+        ([4.0, *[1.0] * 500, *[80.0] * 11], True),
+    ],
+)
+def test_divergence_is_a_lasting_rise_far_above_the_first_loss(losses, diverged):
+    state = SimpleNamespace(params={}, collections={})
+    assert bool(writer._sign_of_divergence(state, losses)) == diverged
 
 
 @pytest.mark.parametrize(

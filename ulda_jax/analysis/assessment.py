@@ -22,7 +22,7 @@ from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.loading import load_model, warn_if_labels_leak
 from ulda_jax.store.model import Model
 from ulda_jax.store.packing import trusted_part
-from ulda_jax.training.scoring import check_protocol, seen_classes
+from ulda_jax.training.scoring import ScoredImages, seen_classes
 
 
 class Evaluator:
@@ -73,27 +73,28 @@ class Evaluator:
         for source in filter(None, (network.source.location for network in self._networks)):
             warn_if_labels_leak(source, data)
         self._dataset = open_scored(data, os.fspath(data_dir) or config.data_dir)
+        self._is_benchmark = bool(protocol) or self._dataset.disjoint
         # No class of another domain was trained on, and the benchmark takes CropDisease's train/.
         preferred = ("train", "test", "val") if protocol else ("test", "val", "train")
         self.split = split or next(name for name in preferred if name in self._dataset.splits)
 
     @property
     def labels(self) -> np.ndarray:
-        """The number of each image's class."""
-        return self._images.labels
+        """The number of each scored image's class. Copies are left out, as in `evaluate`."""
+        return self._scored.labels
 
     @cached_property
     def features(self) -> np.ndarray:
-        """A row for each image."""
-        return self._embedded(self.split)
+        """A row for each scored image."""
+        return self._embedded(self.split)[self._scored.rows]
 
     @cached_property
     def caveats(self) -> dict[str, Any]:
-        """The scored classes that training saw too, as `results.json` records them. It warns."""
+        """The classes that training saw and the copies left out, as in `results.json`. It warns."""
         images, record = self._images, self._record
-        if record and record.data_digest == images.digest:
-            return seen_classes(images, images.classes)
-        return seen_classes(images, self._dataset.shared_classes(self.split))
+        trained_on = record and record.data_digest == images.digest
+        shared = images.classes if trained_on else self._dataset.shared_classes(self.split)
+        return seen_classes(images, shared) | {"copies": self._scored.copies}
 
     def few_shot(
         self,
@@ -126,7 +127,7 @@ class Evaluator:
             parts.check_scoring_head(head)
         tasks = ways or usual.ways, shots or usual.shots, queries or usual.queries
         asked = Protocol(*tasks, usual.episodes if episodes is None else episodes, seed, dirichlet)
-        check_protocol(asked, self._images)
+        self._scored.check(asked)
         _ = self.caveats
         if isinstance(head, str):
             head, on_images = parts.scoring_head(
@@ -134,12 +135,16 @@ class Evaluator:
             )
         if on_images and len(self._networks) > 1:
             raise UldaError("finetune needs one network, but this model combines several.")
-        inputs = self._images.pixels[:] if on_images else self.features
+        inputs = self._images.pixels[self._scored.rows] if on_images else self.features
         return score_episodes(inputs, self.labels, head, asked)
 
     @cached_property
     def _images(self) -> ImageSet:
         return self._dataset.load(self.split, self._networks[0].preprocessing, self._progress)
+
+    @cached_property
+    def _scored(self) -> ScoredImages:
+        return ScoredImages.of(self._images, self._is_benchmark)
 
     def _embedded(self, split: str) -> np.ndarray:
         def features(network: Model) -> np.ndarray:
@@ -170,6 +175,9 @@ def evaluate(
     progress: Progress = silent,
 ) -> list[Result]:
     """Measure a model's few-shot accuracy on a data set. It warns if training saw the classes.
+
+    Copies of an image within a class count once, even if resized or saved again. A published
+    benchmark is scored whole.
 
     Args:
         model: What `load_model` takes, or what it returns.

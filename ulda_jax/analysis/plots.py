@@ -11,8 +11,6 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 from ulda_jax._base.files import atomic
 from ulda_jax.store.metrics import Metrics
 
-_HELD_OUT = {"val_accuracy": "validation", "label_accuracy": "your labels, left out in turn"}
-
 
 def literal(text: str) -> str:
     """Keep matplotlib from reading a user's text as mathematics.
@@ -24,6 +22,20 @@ def literal(text: str) -> str:
         The text with its dollar signs escaped.
     """
     return text.replace("$", r"\$")
+
+
+def with_ways(name: str, rows: Sequence[Metrics]) -> str:
+    """Name a curve of validation accuracy, which compares only with one of as many ways.
+
+    Args:
+        name: What the curve is called.
+        rows: The run's metrics.
+
+    Returns:
+        The name, and the ways if the run logged them.
+    """
+    ways = {row["val_ways"] for row in rows if "val_ways" in row}
+    return f"{name} ({max(ways):g}-way)" if ways else name
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -77,9 +89,13 @@ def curves(runs: Mapping[str, Sequence[Metrics]]) -> Figure:
         colour, prefix = f"C{number}", f"{literal(run)}: " if len(runs) > 1 else ""
         loss.plot(*_series(rows, "loss"), color=colour)
         accuracy.plot(
-            *_series(rows, "accuracy"), color=colour, alpha=0.6, label=f"{prefix}training"
+            *_series(rows, "accuracy"), color=colour, alpha=0.6, label=f"{prefix}training episodes"
         )
-        for name, title in _HELD_OUT.items():
+        held_out = {
+            "val_accuracy": with_ways("validation", rows),
+            "label_accuracy": "your labels, left out in turn",
+        }
+        for name, title in held_out.items():
             if (points := _series(rows, name)).size:
                 accuracy.plot(*points, "o--", color=colour, markersize=4, label=prefix + title)
     loss.set(xlabel="Step", ylabel="Loss")

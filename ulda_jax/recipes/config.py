@@ -113,6 +113,12 @@ class Config:
     )
 
     val_episodes: int = _setting(1000, "Episodes that validate each epoch; 0 for none.", least=0)
+    val_ways: int = _setting(
+        20,
+        "Their classes, at most. Fewer cannot tell late epochs apart. A resumed run keeps its own.",
+        least=2,
+        free=True,
+    )
     eval_head: str = _setting("", "A head, or finetune, for validation and test. Default: head.")
     finetune_steps: int = _setting(10, "Steps on the support for finetune.", least=1)
     eval_split: str = _setting(

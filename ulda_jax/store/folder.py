@@ -42,7 +42,7 @@ class Record(NamedTuple):
     masks_twins: bool = True
     restarts: Sequence[int] = ()
     fitted_to_minutes: float = 0.0
-    validation_ways: int = 20  # fewer are too easy to tell a run's later epochs apart
+    validation_ways: int = Config.val_ways
     validation_digest: str = ""
     part_digests: Mapping[str, str] = MappingProxyType({})
     traced_with: str = ""

@@ -44,7 +44,7 @@ def load_model(
 ) -> AnyModel:
     """Open a run folder, a `.ulda` file, published weights, or a `.npz` file of features.
 
-    A run folder gives its best weights on validation, or else its latest. Published weights are
+    A run folder gives the weights that validation chose, or else its latest. Published weights are
     given by name, such as `facebook/dinov2-small`, or as a folder or `.safetensors` file.
 
     Args:

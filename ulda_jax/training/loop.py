@@ -70,7 +70,7 @@ def train(
 
     Returns:
         An iterator of dicts, each with `step`, `loss` and the objective's own metrics. An epoch's
-        last also has `val_accuracy`, if there is validation.
+        last also has `val_accuracy`, `val_ci95` and `val_ways`, if there is validation.
     """
     own = OwnParts(sampler, views, backbone, objective, optimizer)
     with open_run(config, workdir, progress, images, own) as run:

@@ -65,6 +65,7 @@ class ArrayDataset:
         self.config = dataclasses.replace(config, image_size=size, channels=channels)
         self._named = open_dataset(config.data, config.data_dir) if config.data else Dataset("", {})
         self.name, self.splits = config.data or "images", {**self._named.splits, **self._held}
+        self.disjoint = self._named.disjoint and self._held.keys() == {"train"}
 
     def settle(self, preprocessing: Preprocessing, progress: Progress = silent) -> Preprocessing:
         return self._named.settle(preprocessing, progress)

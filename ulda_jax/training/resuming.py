@@ -22,7 +22,7 @@ def resumed(old: Record, step: int, config: Config, objects: Sequence[str], name
             f"{name} holds a model from save_model, not a run. To train it further, give it as "
             "init, with another workdir."
         )
-    was = old.config
+    was, config = old.config, replace(config, val_ways=old.validation_ways)
     if old.fitted_to_minutes:  # its lengths were measured, not given
         config = replace(config, episodes_per_epoch=was.episodes_per_epoch)
         if config.minutes == old.fitted_to_minutes:

@@ -85,8 +85,7 @@ def prepare_run(
         )
         config, network = record.config, parts.network._replace(preprocessing=record.preprocessing)
         if hosts.is_primary:
-            ways = record.validation_ways
-            scoring = Scoring(config, parts.dataset, pool, record.preprocessing, ways, progress)
+            scoring = Scoring(config, parts.dataset, pool, record.preprocessing, progress)
         sampling = Sampling(
             assembly.build_sampler(config, pool, own.sampler, progress), config.seed
         )
@@ -124,7 +123,7 @@ def _record_and_pool(
     preprocessing = dataset.settle(network.preprocessing, progress)
     pool = dataset.load("train", preprocessing, progress)
     described = network.name, pool.digest, preprocessing, network.settings, parts.own.names
-    return Record(config, *described), pool
+    return Record(config, *described, validation_ways=config.val_ways), pool
 
 
 def _with_digests(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.progress import Progress
 from ulda_jax.data.cache import ImageSet
 from ulda_jax.data.datasets import Dataset
+from ulda_jax.episodes.copies import distinct_rows
 from ulda_jax.evaluation import Protocol, Result, score_episodes
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.recipes import parts
@@ -20,11 +21,43 @@ from ulda_jax.training.monitor import label_monitor
 from ulda_jax.training.own_images import ArrayDataset
 
 
-def check_protocol(protocol: Protocol, images: ImageSet) -> None:
-    try:
-        protocol.check(images.labels, images.classes)
-    except UldaError as error:
-        raise UldaError(f"Cannot evaluate on {images.name}. {error}") from error
+class ScoredImages(NamedTuple):
+    """A split, and which of its images episodes are drawn from."""
+
+    images: ImageSet
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, images: ImageSet, benchmark: bool) -> "ScoredImages":
+        """Copies count once. A published benchmark stays whole, so that its figures compare."""
+        count = len(images.labels)
+        rows = np.arange(count) if benchmark else distinct_rows(images.pixels, images.labels)
+        if len(rows) < count:
+            warn(
+                f"{count - len(rows):,} of the {count:,} images of {images.name} are copies of "
+                "another in their class, and are left out of the scores."
+            )
+        return cls(images, rows)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.images.labels[self.rows]
+
+    @property
+    def copies(self) -> int:
+        return len(self.images.labels) - len(self.rows)
+
+    @property
+    def digest(self) -> str:
+        """It differs from that of the whole split, whose scores would not compare."""
+        return self.images.digest + f"-{self.copies}" * bool(self.copies)
+
+    def check(self, protocol: Protocol) -> None:
+        try:
+            protocol.check(self.labels, self.images.classes)
+        except UldaError as error:
+            counted = " Copies count once." * bool(self.copies)
+            raise UldaError(f"Cannot evaluate on {self.images.name}. {error}{counted}") from error
 
 
 def seen_classes(images: ImageSet, shared: list[str]) -> dict[str, Any]:
@@ -40,11 +73,11 @@ def seen_classes(images: ImageSet, shared: list[str]) -> dict[str, Any]:
     return {"shared_classes": shared, "warning": message}
 
 
-def _closing_protocol(config: Config, images: ImageSet) -> Protocol:
+def _closing_protocol(config: Config, scored: ScoredImages) -> Protocol:
     """Settings left at their defaults give way to a small folder. Chosen ones must fit."""
     tasks = config.eval_ways, config.eval_shots, config.eval_queries
     asked = fitted = Protocol(*tasks, config.eval_episodes)
-    smallest = int(np.bincount(images.labels).min())
+    images, smallest = scored.images, int(np.bincount(scored.labels).min())
     if asked.ways == Config.eval_ways:
         fitted = fitted._replace(ways=(max(min(len(images.classes), *asked.ways), 2),))
     if asked.shots == Config.eval_shots:
@@ -52,7 +85,7 @@ def _closing_protocol(config: Config, images: ImageSet) -> Protocol:
     if asked.queries == Config.eval_queries:
         spare = smallest - max(fitted.shots, default=0)
         fitted = fitted._replace(queries=max(min(asked.queries, spare), 1))
-    check_protocol(fitted, images)
+    scored.check(fitted)
     if fitted != asked:
         warn(
             f"{images.name} has {len(images.classes)} classes, the smallest of {smallest} images. "
@@ -71,7 +104,6 @@ class Scoring:
         dataset: Dataset | ArrayDataset,
         pool: ImageSet,
         preprocessing: Preprocessing,
-        validation_ways: int,
         progress: Progress,
     ) -> None:
         self._config, self._pool, self._progress = config, pool, progress
@@ -86,14 +118,17 @@ class Scoring:
             if self.split not in dataset.splits:
                 raise UldaError(f"{dataset.name} has no {self.split} split.")
             images = dataset.load(self.split, preprocessing, progress)
-            self._closing = images, _closing_protocol(config, images)
+            scored = ScoredImages.of(images, benchmark=dataset.disjoint)
+            self._closing = scored, _closing_protocol(config, scored)
             self.caveats = seen_classes(images, dataset.shared_classes(self.split))
+            self.caveats["copies"] = scored.copies
         if config.val_episodes and "val" in dataset.splits:
             images = dataset.load("val", preprocessing, progress)
-            ways = min(validation_ways, len(images.classes))
-            queries = min(config.eval_queries, int(np.bincount(images.labels).min()) - 1)
+            scored = ScoredImages.of(images, benchmark=dataset.disjoint)
+            ways = min(config.val_ways, len(images.classes))
+            queries = min(config.eval_queries, int(np.bincount(scored.labels).min()) - 1)
             if ways > 1 and queries:
-                self._validation = images, Protocol([ways], [1], queries, config.val_episodes)
+                self._validation = scored, Protocol([ways], [1], queries, config.val_episodes)
             else:
                 warn(f"Validation needs 2 classes of 2 images each, which {images.name} lacks.")
         self._monitor: Callable[[Model], float] | None = None
@@ -108,15 +143,17 @@ class Scoring:
     @property
     def images_embedded(self) -> tuple[int, int]:
         """After each epoch, and at the end."""
-        first, second = (len(x[0].pixels) if x else 0 for x in (self._validation, self._closing))
-        return first, second
+        splits = self._validation, self._closing
+        validation, closing = (len(x[0].images.pixels) if x else 0 for x in splits)
+        return validation, validation + closing  # the untrained network is validated at the end
 
-    def _score(self, model: Model, images: ImageSet, protocol: Protocol) -> list[Result]:
+    def _score(self, model: Model, scored: ScoredImages, protocol: Protocol) -> list[Result]:
         embed = partial(model.embed, progress=self._progress)
         pool_features = partial(embed, self._pool.pixels)
         head, on_images = parts.scoring_head(self._head, self._config, model, pool_features)
-        given = images.pixels[:] if on_images else embed(images.pixels)
-        return score_episodes(given, images.labels, head, protocol)
+        pixels, rows = scored.images.pixels, scored.rows
+        given = pixels[rows] if on_images else embed(pixels)[rows]
+        return score_episodes(given, scored.labels, head, protocol)
 
     def validate(self, model: Model) -> Metrics:
         """The one-shot accuracy and its interval. Empty if there is no validation."""

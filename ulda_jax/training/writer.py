@@ -1,5 +1,6 @@
 """Writing a run folder: its log, its checkpoints, the choice of weights, and the results."""
 
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,20 +8,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ulda_jax._base.errors import UldaError
+from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import write_json
 from ulda_jax._base.types import Tree
 from ulda_jax.evaluation import Result
 from ulda_jax.learner import State
 from ulda_jax.store import checkpoints, folder
-from ulda_jax.store.metrics import Metrics, MetricsLog
+from ulda_jax.store.metrics import Metrics, MetricsLog, read_metrics
 from ulda_jax.store.mirror import RunFolder
 from ulda_jax.store.model import Model
 from ulda_jax.training.scoring import Scoring
 
+# A run has diverged if its recent steps' median loss is so many times both its first loss and 1.
+_DIVERGED_FACTOR, _RECENT_STEPS = 5, 20
+
 
 class Snapshot(NamedTuple):
-    """A checkpoint, in NumPy. Each carries the best weights so far, so it is whole by itself."""
+    """A checkpoint, in NumPy. Each carries the chosen weights, so it is whole by itself."""
 
     state: State
     chosen: Tree  # the latest variables that validation cannot tell from the best
@@ -37,8 +41,18 @@ def diverged(what: str, step: float, saved: int) -> UldaError:
     )
 
 
+def _sign_of_divergence(state: State, losses: list[float]) -> str:
+    """Empty if there is none. A spike that passes is none."""
+    if not all(np.isfinite(x).all() for x in jax.tree.leaves((state.params, state.collections))):
+        return "The loss has made the weights not finite"
+    first, recent = losses[0], statistics.median_low(losses[-_RECENT_STEPS:])
+    if recent > _DIVERGED_FACTOR * max(abs(first), 1):
+        return f"Training has diverged: the loss rose from {first:.3g} to {recent:,.0f}"
+    return ""
+
+
 class RunWriter:
-    """Logs and saves a run, chooses its best weights, and scores them at the end."""
+    """Logs and saves a run, chooses its weights, and scores them at the end."""
 
     def __init__(
         self,
@@ -60,12 +74,13 @@ class RunWriter:
         """The first thing that changes the folder."""
         digest, now = self.scoring.validation_digest, self.snapshot
         if now.best_accuracy >= 0 and record.validation_digest not in ("", digest):
-            # Scores on other images do not compare, so the best weights are scored again.
+            # Scores on other images do not compare, so the chosen weights are scored again.
             accuracy = self.scoring.validate(self._model_of(now.chosen)).get("val_accuracy", -1.0)
             self.snapshot = now._replace(best_accuracy=accuracy)
             self._save()
         folder.write_record(self.local, record._replace(validation_digest=digest))
         self._log, self._saved_at = MetricsLog(self.local, now.step), time.monotonic()
+        self._losses = [row["loss"] for row in read_metrics(self.local)]
         self._folder.upload()
 
     def close(self) -> None:
@@ -79,14 +94,13 @@ class RunWriter:
     def log(self, rows: list[Metrics]) -> None:
         assert self._log
         self._log.write(rows)
+        self._losses += [row["loss"] for row in rows]
 
     def save(self, state: State, sampler: Tree, rows: list[Metrics], epoch_ends: bool) -> None:
         """Log `rows` and save. At an epoch's end, the last row gains its validation."""
         state, step = checkpoints.to_host(state), int(rows[-1]["step"])
-        if not all(
-            np.isfinite(x).all() for x in jax.tree.leaves((state.params, state.collections))
-        ):
-            raise diverged("The loss has made the weights not finite", step, self.snapshot.step)
+        if sign := _sign_of_divergence(state, [*self._losses, *(row["loss"] for row in rows)]):
+            raise diverged(sign, step, self.snapshot.step)
         seconds = self.snapshot.seconds + self.unsaved_seconds
         now = self.snapshot._replace(state=state, sampler=sampler, step=step, seconds=seconds)
         variables = self._model_variables(state.variables)
@@ -119,11 +133,22 @@ class RunWriter:
             self._saved_at = time.monotonic()  # that was no training
         return self._untrained_results
 
+    def _warn_if_training_harmed(self) -> None:
+        """A network can also collapse while its loss stays level."""
+        best = self.snapshot.best_accuracy
+        before = self.scoring.validate(self._model_of(self._untrained)) if best >= 0 else {}
+        if before and best + before["val_ci95"] < before["val_accuracy"]:
+            warn(
+                f"Training made the network worse: validation gave {before['val_accuracy']:.1f}% "
+                f"before it, and at best {best:.1f}% since. Try a lower learning_rate, or longer."
+            )
+
     def finish(self, record: folder.Record, images_per_step: int) -> None:
         """Score the chosen weights, and write `results.json`."""
         now = self.snapshot
         if now.step == 0:
             self._save()
+        self._warn_if_training_harmed()
         summary: dict[str, Any] = {
             "results": [x._asdict() for x in self.scoring.results(self._model_of(now.chosen))],
             "data": record.config.data,
