@@ -17,6 +17,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_model(values)
     options.define(values, "images", None, "A folder, a zip or tar archive, or one image.")
     options.define(values, "output", "features.npz", "The file to write.")
+    options.define_regions(values)
     hosts.define_flags(values)
 
 
@@ -26,8 +27,10 @@ def run(values: flags.FlagValues, _: Given) -> None:
 
 def _embed(values: flags.FlagValues, scan: hosts.Scan) -> None:
     output = options.output_path(values.output, ".npz")
-    features, paths = save_features(options.model_from(values), scan(), output, progress=Bars())
-    print(f"Wrote {features.shape[1]:,} features for each of {len(paths):,} images to {output}.")
+    model, regions = options.model_from(values), options.regions_from(values)
+    features, paths = save_features(model, scan(), output, **regions, progress=Bars())
+    kind = "regions" if values.boxes or values.masks or values.tile else "images"
+    print(f"Wrote {features.shape[1]:,} features for each of {len(paths):,} {kind} to {output}.")
 
 
 command = Command(__doc__, define_flags, run)

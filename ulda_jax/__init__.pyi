@@ -10,6 +10,7 @@ from . import inference as inference
 from . import labelling as labelling
 from . import objectives as objectives
 from . import propagation as propagation
+from . import regions as regions
 from . import selection as selection
 from ._base.errors import UldaError as UldaError
 from ._base.errors import UldaWarning as UldaWarning

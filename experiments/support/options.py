@@ -87,6 +87,28 @@ def model_from(values: flags.FlagValues) -> AnyModel:
     return load_model(values.model, **{name: getattr(values, name) for name in names})
 
 
+def define_regions(values: flags.FlagValues) -> None:
+    text = (
+        "Work on objects in place of whole images: COCO or MegaDetector JSON, a folder of Pascal "
+        "VOC or YOLO files, or a table of image,x,y,width,height."
+    )
+    define(values, "boxes", "", text)
+    define(values, "masks", "", "The same, from a folder of label images such as Cellpose's.")
+    define(values, "tile", 0, "The same, for a grid of tiles with this side in pixels.")
+    text = "The least score of a box that is kept. Default: the detector's own."
+    define(values, "box_threshold", "", text)
+
+
+def regions_from(values: flags.FlagValues) -> dict[str, Any]:
+    """The arguments that `define_regions` gives."""
+    try:
+        threshold = float(values.box_threshold) if values.box_threshold else None
+    except ValueError as error:
+        raise UldaError(f"--box_threshold is a number, not {values.box_threshold}.") from error
+    given = {name: values[name].value for name in ("boxes", "masks", "tile")}
+    return given | {"box_threshold": threshold}
+
+
 def define_repeated(values: flags.FlagValues, name: str, text: str) -> None:
     text += " Repeat the flag for several."
     values[name] = flags.MultiFlag(flags.ArgumentParser(), None, name, [], text)

@@ -21,7 +21,7 @@ _ALLOWED = {
 }
 
 
-class _ArraysOnly(pickle.Unpickler):
+class ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("_codecs", "encode"):  # how protocol 2 spells bytes
             return lambda text, _: text.encode("latin-1")
@@ -45,7 +45,7 @@ def _unpickle(path: Path) -> Any:
     _refuse_web_page(path)
     try:
         with path.open("rb") as file:
-            return _ArraysOnly(file, encoding="latin-1").load()
+            return ArraysOnly(file, encoding="latin-1").load()
     except Exception as error:  # a damaged pickle can raise anything
         raise UldaError(f"Cannot read {path}: {error}.") from error
 

@@ -1,3 +1,5 @@
+from .boxes import Box as Box
+from .boxes import Region as Region
 from .decoding import Entry as Entry
 from .folders import Folder as Folder
 from .folders import Images as Images

@@ -8,6 +8,7 @@ import numpy as np
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.images import pillow_formats
+from ulda_jax.images.boxes import Frame
 from ulda_jax.images.pictures import (
     Picture,
     Raster,
@@ -63,6 +64,7 @@ def open_picture(file: IO[bytes], bands: tuple[int, ...], wanted_size: int) -> P
     blank = int(cards["BLANK"]) * scale + zero if "BLANK" in cards and stored.kind != "f" else None
     return Picture(
         lambda: Raster(np.dstack([plane(index) for index in chosen]), no_data=blank, colour=False),
+        lambda: Frame(width, height),
         nbytes,
         depth_of(dtype),
         "" if bands else unused_note(len(chosen), count),

@@ -15,6 +15,7 @@ from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import file_types
 from ulda_jax.images.archives import BadArchive, is_archive, left_out_of, unpack
+from ulda_jax.images.boxes import Layout
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.file_types import is_clutter
@@ -38,6 +39,7 @@ class Folder:
     skipped: dict[str, str]
     _facts: list[Facts] = field(default_factory=list)
     numbered: bool = False  # whether the names are positions in a list or an array
+    layout: Layout | None = None  # if the entries are regions of the images
 
     def __fspath__(self) -> str:
         return self.path

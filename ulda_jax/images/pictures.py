@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax.images.boxes import Box, Frame
 
 MAX_PIXELS = 120_000_000
 MAX_DECODED_BYTES = 640 * 2**20  # converting takes up to twice as much again
@@ -29,10 +30,12 @@ class Picture(NamedTuple):
     """An open file of which only the header has been read."""
 
     load: Callable[[], Raster]
+    frame: Callable[[], Frame]
     nbytes: int  # once decoded
     depth: str = EIGHT_BIT
     unused: str = ""  # says which bands are left out
     composite: bool = False  # whether the picture is more than its first page or slice
+    load_part: Callable[[Box], Raster] | None = None  # of the stored pixels, if that is cheaper
 
 
 def depth_of(dtype: np.dtype) -> str:
@@ -48,20 +51,21 @@ def depth_of(dtype: np.dtype) -> str:
     return f"{8 * dtype.itemsize}-bit{kind}"
 
 
-def check_size(width: int, height: int, nbytes: int) -> None:
+def check_size(width: int, height: int, nbytes: int, hint: str = "") -> None:
     """Refuse a picture past the limits, before it is decoded.
 
     Args:
         width: In pixels.
         height: In pixels.
         nbytes: What it would take in memory.
+        hint: What to add to the refusal.
     """
     if width * height > MAX_PIXELS:
-        raise UldaError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
+        raise UldaError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels{hint}")
     if nbytes > MAX_DECODED_BYTES:
         raise UldaError(
             f"{width}×{height} decodes to {nbytes:,} bytes, more than the limit of "
-            f"{MAX_DECODED_BYTES:,}"
+            f"{MAX_DECODED_BYTES:,}{hint}"
         )
 
 

@@ -12,6 +12,7 @@ from PIL import Image, ImageMode, UnidentifiedImageError
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.images import metadata
+from ulda_jax.images.boxes import Frame
 from ulda_jax.images.pictures import (
     Picture,
     Raster,
@@ -71,14 +72,22 @@ def open_picture(file: IO[bytes], bands: tuple[int, ...], wanted_size: int) -> P
         width, height, _, kind = struct.unpack_from(">IIBB", head, 16)
         nbytes = 2 * width * height * {0: 1, 2: 3, 4: 2}.get(kind, 4)
         check_size(width, height, nbytes)
-        return Picture(partial(_load_deep_png, file, bands), nbytes, "16-bit")
+        return Picture(
+            partial(_load_deep_png, file, bands),
+            lambda: Frame(width, height, metadata.png_orientation(_whole(file))),
+            nbytes,
+            "16-bit",
+        )
     if not head.startswith((metadata.PNG_MAGIC, metadata.JPEG_MAGIC)):
         return _describe(_open(file, head), file, head, bands, wanted_size)
 
     def stripped() -> Picture:
         data, orientation = metadata.without_metadata(_whole(file))
         bare = _describe(_open(io.BytesIO(data), head), file, head, bands, wanted_size)
-        return bare._replace(load=lambda: bare.load()._replace(orientation=orientation))
+        return bare._replace(
+            load=lambda: bare.load()._replace(orientation=orientation),
+            frame=lambda: bare.frame()._replace(orientation=orientation),
+        )
 
     try:
         picture = _describe(_open(file, head), file, head, bands, wanted_size)
@@ -121,9 +130,15 @@ def _describe(
     dtype = np.dtype("u2" if deep_colour else ImageMode.getmode(image.mode).typestr)
     pixel_bytes = 8 if deep_colour else 4
     check_size(*image.size, image.width * image.height * pixel_bytes)
+    width, height = image.size
     if deep_colour:
         nbytes = image.width * image.height * pixel_bytes
-        return Picture(lambda: from_samples(deep_colour(), bands), nbytes, "16-bit")
+        return Picture(
+            lambda: from_samples(deep_colour(), bands),
+            lambda: Frame(width, height),
+            nbytes,
+            "16-bit",
+        )
     image.draft(None, (2 * wanted_size, 2 * wanted_size))
     frames = 1 if image.format in _ONE_PICTURE else getattr(image, "n_frames", 1)
     mode = "RGB" if image.mode in ("P", "PA") else "L" if image.mode == "1" else image.mode
@@ -144,9 +159,17 @@ def _describe(
             np.atleast_3d(np.asarray(image)) if dtype.itemsize > 1 else image, orientation
         )
 
+    def frame() -> Frame:
+        if image.format == "TIFF":  # which Pillow turns by itself
+            return Frame(width, height)
+        if image.format == "PNG" and not {"exif", "Raw profile type exif", "xmp"} & set(image.info):
+            # Pillow would decode the pixels to see what follows them.
+            return Frame(width, height, metadata.png_orientation(_whole(file)))
+        return Frame(width, height, metadata.orientation_of(image))
+
     depth = "16-bit" if image.format == "PPM" and image.mode == "I" else depth_of(dtype)
     unused = "" if bands else unused_note(each, frames * each)
-    return Picture(load, image.width * image.height * pixel_bytes, depth, unused)
+    return Picture(load, frame, image.width * image.height * pixel_bytes, depth, unused)
 
 
 def _deep_colour_reader(

@@ -3,8 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -14,8 +14,10 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.images import depth, fits, metadata, pillow_formats, ranges
+from ulda_jax.images.boxes import Box, Frame, Region, Whole, image_key
+from ulda_jax.images.cutting import cutter
 from ulda_jax.images.pictures import EIGHT_BIT, MAX_PIXELS, Picture, Raster, depth_of, from_samples
-from ulda_jax.images.preprocessing import UNSTATED, PixelRange, Preprocessing
+from ulda_jax.images.preprocessing import AUTO, UNSTATED, PixelRange, Preprocessing
 
 DECODING_VERSION = 5  # raise it when the same files would decode differently
 MAX_FILE_BYTES = 2**30
@@ -32,8 +34,8 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-Content = Path | bytes | np.ndarray
-"""A file, its bytes, or pixels [H,W] or [H,W,C]."""
+Content = Whole | Region
+"""A file, its bytes, pixels [H,W] or [H,W,C], or a region of one of those."""
 
 
 class Decoded(NamedTuple):
@@ -75,7 +77,7 @@ def open_image(
         replace(preprocessing, size=wanted_size) if preprocessing else Preprocessing(wanted_size)
     )
     with opened(content, preprocessing) as picture:
-        return _render(picture, preprocessing.pixel_range)[0]
+        return render(picture, preprocessing.pixel_range)[0]
 
 
 def upright_pixels(image: Image.Image) -> np.ndarray:
@@ -108,19 +110,80 @@ def opened(content: Content, preprocessing: Preprocessing) -> Iterator[Picture]:
         A context with the picture. Whatever goes wrong with the file, in opening it or in the
         block, is raised as a `UldaError`.
     """
+    if isinstance(content, Region):
+        with Reader(preprocessing) as reader, reader.opened(content) as picture:
+            yield picture
+    elif isinstance(content, np.ndarray):
+        with explained():
+            yield Picture(
+                lambda: from_samples(content, preprocessing.bands),
+                lambda: Frame(content.shape[1], content.shape[0]),
+                content.nbytes,
+                depth_of(content.dtype),
+            )
+    else:
+        with explained(), _open_file(content) as file:
+            yield _open_picture(file, preprocessing)
+
+
+class Reader(ExitStack):
+    """Opens images in turn. It keeps a region's image open, and decoded, for the next region."""
+
+    def __init__(self, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.preprocessing = preprocessing
+        self._open: tuple[Region, Callable[[Box], Picture]] | None = None
+
+    @contextmanager
+    def opened(self, content: Content) -> Iterator[Picture]:
+        """Do as the function `opened` does.
+
+        Args:
+            content: An image, or a region.
+
+        Returns:
+            A context with the picture.
+        """
+        if self._open and image_key(self._open[0]) != image_key(content):
+            self._open = None
+            self.close()
+        if not isinstance(content, Region):
+            with opened(content, self.preprocessing) as picture:
+                yield picture
+            return
+        if self._open is None:
+            # No JPEG is reduced, or a region's pixels would depend on the others' sizes.
+            full = replace(self.preprocessing, size=MAX_PIXELS)
+            self._open = content, cutter(self.enter_context(opened(content.whole, full)))
+        with explained():
+            yield self._open[1](content.box)
+
+
+def whole_frame(whole: Whole) -> Frame:
+    """Read an image's size and orientation from its header.
+
+    Args:
+        whole: A `UldaError` says why it cannot be read.
+
+    Returns:
+        The frame.
+    """
+    with opened(whole, Preprocessing(MAX_PIXELS, pixel_range=AUTO)) as picture:
+        return picture.frame()
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Give a context for reading a file.
+
+    Returns:
+        A context that raises whatever goes wrong in it as a `UldaError`.
+    """
     # Pillow warns of odd metadata. `catch_warnings` would not be safe with several threads.
     filters: Any = warnings.filters
     filters.insert(0, _IGNORE_PILLOW)
     try:
-        if isinstance(content, np.ndarray):
-            yield Picture(
-                lambda: from_samples(content, preprocessing.bands),
-                content.nbytes,
-                depth_of(content.dtype),
-            )
-        else:
-            with _open_file(content) as file:
-                yield _open_picture(file, preprocessing)
+        yield
     except UldaError:
         raise
     except Image.DecompressionBombError as error:
@@ -146,7 +209,7 @@ def preprocess(picture: Picture, preprocessing: Preprocessing) -> Decoded:
     Returns:
         The pixels, and notes for their owner.
     """
-    image, remarks, blank = _render(picture, preprocessing.pixel_range)
+    image, remarks, blank = render(picture, preprocessing.pixel_range)
     image = _in_mode(image, "L" if preprocessing.channels == 1 else "RGB")
     square = _padded if preprocessing.pad else _stretched
     pixels = np.asarray(square(image, preprocessing.size)).reshape(preprocessing.shape)
@@ -160,13 +223,14 @@ def _open_file(content: Path | bytes) -> IO[bytes]:
     size = content.stat().st_size
     if size == 0:  # as are pipes and devices, which could keep a reader waiting
         raise UldaError("empty file")
-    if size > MAX_FILE_BYTES:
-        raise UldaError(f"more than the limit of {MAX_FILE_BYTES:,} bytes")
     return content.open("rb")
 
 
 def _open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
     head = file.read(len(fits.MAGIC))
+    # Of a TIFF, only the pages and the parts that are shown are ever read.
+    if not head.startswith(TIFF_MAGICS) and file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+        raise UldaError(f"more than the limit of {MAX_FILE_BYTES:,} bytes")
     if head == fits.MAGIC:
         return fits.open_picture(file, preprocessing.bands, preprocessing.size)
     if not head.startswith(TIFF_MAGICS):
@@ -177,8 +241,17 @@ def _open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
     return tiffs.open_picture(file, preprocessing)
 
 
-def _render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str], str]:
-    """Each step lets go of the one before, since any of them may take hundreds of megabytes."""
+def render(picture: Picture, pixel_range: PixelRange) -> tuple[Image.Image, list[str], str]:
+    """Decode an open picture at its own size.
+
+    Args:
+        picture: From `opened`.
+        pixel_range: Black and white, if it is deep.
+
+    Returns:
+        It upright and opaque in 8-bit grey or RGB, remarks for its owner, and `Decoded.blank`.
+    """
+    # Each step lets go of the one before, since any of them may take hundreds of megabytes.
     raster, misfit = picture.load(), ranges.Misfit()
     unused = raster.unused or picture.unused
     if isinstance(raster.values, np.ndarray):

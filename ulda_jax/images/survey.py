@@ -18,10 +18,11 @@ from ulda_jax._base.files import cache_dir
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.records import Records
 from ulda_jax.images import ranges
-from ulda_jax.images.decoding import Entry
+from ulda_jax.images.boxes import Whole, image_key, whole_of
+from ulda_jax.images.decoding import Entry, by_image
 from ulda_jax.images.pictures import EIGHT_BIT
 from ulda_jax.images.preprocessing import AUTO, Preprocessing
-from ulda_jax.images.reading import DECODING_VERSION, Content, opened
+from ulda_jax.images.reading import DECODING_VERSION, Content, Reader, opened
 
 _AT_A_TIME, _PER_TASK, _MOST_THREADS = 4096, 32, 8
 _DECIDING_IMAGES = 100
@@ -44,7 +45,7 @@ def _records(name: str) -> Records:
     return Records(cache_dir("survey") / f"{name}-{DECODING_VERSION}.sqlite")
 
 
-def _stamp(content: Content, cwd: str) -> bytes:
+def _stamp(content: Whole, cwd: str) -> bytes:
     """Changes whenever the file does. Empty for anything but a file that is there."""
     if not isinstance(content, Path):
         return b""
@@ -66,17 +67,33 @@ def facts_of(entries: Sequence[Entry], progress: Progress = silent) -> list[Fact
         progress: Told how many files have been read.
 
     Returns:
-        The facts of each.
+        The facts of each. A region has its image's, with a digest of that one's and its box.
     """
+    if not any(entry.region for entry in entries):
+        return _facts_of([whole_of(entry.content) for entry in entries], progress)
+    wholes = {image_key(entry.content): whole_of(entry.content) for entry in entries}
+    known = dict(zip(wholes, _facts_of(list(wholes.values()), progress), strict=True))
+
+    def of(entry: Entry) -> Facts:
+        facts = known[image_key(entry.content)]
+        if entry.region is None:
+            return facts
+        digest = hashlib.sha256(facts.digest + b"#xywh=%d,%d,%d,%d" % entry.region.box).digest()
+        return facts._replace(digest=digest[:_DIGEST_BYTES])
+
+    return list(map(of, entries))
+
+
+def _facts_of(images: Sequence[Whole], progress: Progress) -> list[Facts]:
     records, cwd = _records("files"), str(Path.cwd())
-    stamps = [_stamp(entry.content, cwd) for entry in entries]
+    stamps = [_stamp(image, cwd) for image in images]
     known = records.get(stamps)
     facts = [Facts(v[1:], v[:1], key) if (v := known.get(key)) else _UNKNOWN for key in stamps]
     new = [index for index, found in enumerate(facts) if found is _UNKNOWN]
 
     def examine(indices: list[int]) -> int:
         for index in indices:
-            facts[index] = _examine(entries[index].content, stamps[index])
+            facts[index] = _examine(images[index], stamps[index])
         return len(indices)
 
     # Reading and hashing run side by side, but headers are parsed one at a time.
@@ -102,7 +119,8 @@ def still_holds(facts: Facts, entry: Entry) -> bool:
     Returns:
         False if the digest may now be another's.
     """
-    return facts.kind != UNREADABLE and facts.stamp == _stamp(entry.content, str(Path.cwd()))
+    now = _stamp(whole_of(entry.content), str(Path.cwd()))
+    return facts.kind != UNREADABLE and facts.stamp == now
 
 
 def digests(entries: Sequence[Entry]) -> list[bytes]:
@@ -117,7 +135,7 @@ def digests(entries: Sequence[Entry]) -> list[bytes]:
     return [facts.digest for facts in facts_of(entries)]
 
 
-def _examine(content: Content, its_stamp: bytes) -> Facts:
+def _examine(content: Whole, its_stamp: bytes) -> Facts:
     try:
         with opened(content, Preprocessing(1)) as picture:
             kind = DEEP if picture.depth != EIGHT_BIT else COMPOSITE if picture.composite else PLAIN
@@ -187,10 +205,11 @@ def find_range(
     keyed = {digest + shown: entry for digest, entry in _smallest(sample).items()}
     known = records.get(list(keyed))
     new = [key for key in keyed if key not in known]
-    for done, key in enumerate(new, 1):
-        if measured := _measure(keyed[key].content, preprocessing):
-            known[key] = measured
-        progress("Measuring brightness", done, len(new))
+    with Reader(preprocessing) as reader:
+        for done, at in enumerate(by_image([keyed[key] for key in new]), 1):
+            if measured := _measure(reader, keyed[new[at]].content):
+                known[new[at]] = measured
+            progress("Measuring brightness", done, len(new))
     records.put({key: known[key] for key in new if key in known})
     if not (rows := [row for row in map(json.loads, known.values()) if any(row["extents"])]):
         return None
@@ -201,15 +220,15 @@ def find_range(
     )
 
 
-def _measure(content: Content, preprocessing: Preprocessing) -> bytes | None:
+def _measure(reader: Reader, content: Content) -> bytes | None:
     try:
-        with opened(content, preprocessing) as picture:
+        with reader.opened(content) as picture:
             raster = picture.load()
             values = np.asarray(raster.values)
             extents = ranges.extents(values, raster.no_data)
     except UldaError:  # it is named when it is decoded
         return None
-    colour = values.shape[2] == 1 or (raster.colour and not preprocessing.bands)
+    colour = values.shape[2] == 1 or (raster.colour and not reader.preprocessing.bands)
     floating = values.dtype.kind == "f"
     return json.dumps({"extents": extents, "float": floating, "colour": colour}).encode()
 

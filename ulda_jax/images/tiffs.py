@@ -16,7 +16,8 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.images import masks, pillow_formats
+from ulda_jax.images import masks, pillow_formats, tiff_parts
+from ulda_jax.images.boxes import Box, Frame
 from ulda_jax.images.pictures import (
     Picture,
     Raster,
@@ -40,7 +41,7 @@ _COLOUR_SAMPLES: dict[int, int] = {
 
 
 class _Stack(NamedTuple):
-    read: Callable[[int], np.ndarray]  # a page, in tifffile's five axes
+    read: Callable[[int, Box | None], np.ndarray]  # a page or a part, in tifffile's five axes
     pages: int
     channels: int = 1  # of the pages, how many at the start make one picture
     slices: Sequence[int] = (0,)  # the page at which each slice of that picture starts
@@ -88,24 +89,35 @@ def open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
     projected = slices > 1 and join_channels and not preprocessing.first_slice
     projected &= not bands or (in_slice > 1 and max(chosen) < in_slice)
     nbytes = max(stack.nbytes, page.nbytes * (len(needed) + 2 * projected))
-    check_size(page.imagewidth, page.imagelength, nbytes)
-    if projected and page.nbytes * len(needed) * len(stack.slices) > _MOST_PROJECTED_BYTES:
-        raise UldaError(f"a stack of more than the limit of {_MOST_PROJECTED_BYTES:,} bytes")
+    frame = Frame(page.imagewidth, page.imagelength, _orientation(page))
+    in_parts = not stack.nbytes and tiff_parts.suits(page)
     used = len(chosen) * (slices if projected else 1)
 
-    def planes_of(number: int) -> np.ndarray:
+    def check(box: Box | None) -> None:
+        width, height = box[2:] if box else frame[:2]
+        share = width * height / (frame.width * frame.height)
+        hint = "; --tile reads it in parts" if in_parts and not box else ""
+        check_size(width, height, round(share * nbytes), hint)
+        if (
+            projected
+            and share * page.nbytes * len(needed) * len(stack.slices) > _MOST_PROJECTED_BYTES
+        ):
+            raise UldaError(f"a stack of more than the limit of {_MOST_PROJECTED_BYTES:,} bytes")
+
+    def planes_of(number: int, box: Box | None) -> np.ndarray:
         if not projected:
-            return _planes(stack.read(number), page, is_palette)
-        volumes = (_planes(stack.read(start + number), page, is_palette) for start in stack.slices)
+            return _planes(stack.read(number, box), page, is_palette)
+        volumes = (_planes(stack.read(n + number, box), page, is_palette) for n in stack.slices)
         return _projection(x for v in volumes for x in v.reshape(-1, samples, *v.shape[1:]))
 
-    def load() -> Raster:
-        pages = {number: planes_of(number) for number in needed}
+    def load(box: Box | None = None) -> Raster:
+        check(box)
+        pages = {number: planes_of(number, box) for number in needed}
         planes = [pages[index // each][index % each] for index in chosen + alphas]
         whole = pages[needed[0]].transpose(1, 2, 0)
         in_order = chosen + alphas == list(range(len(planes))) and len(needed) == 1
         values = whole[..., : len(planes)] if in_order else np.dstack(planes)
-        raster = Raster(values[..., : len(chosen)], _orientation(page), no_data=_no_data(page))
+        raster = Raster(values[..., : len(chosen)], frame.orientation, no_data=_no_data(page))
         raster = raster._replace(colour=colours > 1 and samples == colours + len(alphas))
         if alphas and (is_palette or masks.is_mask(values[..., -1:], values[..., :-1])):
             raster = raster._replace(alpha=values[..., -1:])
@@ -121,6 +133,7 @@ def open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
 
     def load_ordinary() -> Raster:
         """Pillow knows more colour spaces, and tifffile more compressions."""
+        check(None)
         if alphas and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK):
             with suppress(Exception):  # Pillow would take the band for a mask, unseen
                 return load()
@@ -133,7 +146,17 @@ def open_picture(file: IO[bytes], preprocessing: Preprocessing) -> Picture:
     unused = unused_note(used // len(chosen) * len(chosen + alphas), stack.pages * each)
     unused = "" if bands else unused
     composite |= unusual is not None or slices > 1 or stack.channels > 1
-    return Picture(load_ordinary if ordinary else load, nbytes, depth_of(dtype), unused, composite)
+    if not in_parts:
+        check(None)
+    return Picture(
+        load_ordinary if ordinary else load,
+        lambda: frame,
+        nbytes,
+        depth_of(dtype),
+        unused,
+        composite,
+        load if in_parts else None,
+    )
 
 
 def _unusual_picture(tiff: tifffile.TiffFile, bands: tuple[int, ...]) -> Picture | None:
@@ -161,7 +184,8 @@ def _unusual_picture(tiff: tifffile.TiffFile, bands: tuple[int, ...]) -> Picture
         return Raster(values, _orientation(first), no_data=_no_data(first), colour=first.is_reduced)
 
     unused = "" if bands else unused_note(len(chosen), count)
-    return Picture(load, whole.nbytes, depth_of(whole.dtype), unused, composite=True)
+    frame = Frame(width, height, _orientation(first))
+    return Picture(load, lambda: frame, whole.nbytes, depth_of(whole.dtype), unused, composite=True)
 
 
 def _stack(tiff: tifffile.TiffFile) -> _Stack:
@@ -170,7 +194,13 @@ def _stack(tiff: tifffile.TiffFile) -> _Stack:
     with suppress(Exception):  # damage past the first page does not cost that page
         later = (page.aspage() for page in tiff.pages[1:])
         pages += (page for page in later if not (page.is_reduced or page.is_mask))
-    plain = _Stack(lambda number: pages[number].asarray(squeeze=False, maxworkers=1), len(pages))
+    parts = cache(lambda: tiff_parts.reader(first))
+
+    def read(number: int, box: Box | None) -> np.ndarray:
+        page = pages[number]
+        return parts()(page, box) if box else page.asarray(squeeze=False, maxworkers=1)
+
+    plain = _Stack(read, len(pages))
     try:
         series = tiff.series[0]
     except Exception:  # nor does a description that makes no sense
@@ -178,7 +208,7 @@ def _stack(tiff: tifffile.TiffFile) -> _Stack:
     outer = series.shape[: series.ndim - first.ndim]
     if series.is_truncated:  # only the first page has a header
         whole = cache(lambda: series.asarray().reshape(-1, *first.shaped))
-        plain = _Stack(lambda number: whole()[number], math.prod(outer), nbytes=series.nbytes)
+        plain = _Stack(lambda number, _: whole()[number], math.prod(outer), nbytes=series.nbytes)
     if math.prod(outer) > plain.pages:
         return plain
     axes, numbers = series.axes[: len(outer)], np.arange(math.prod(outer)).reshape(outer)
@@ -188,7 +218,7 @@ def _stack(tiff: tifffile.TiffFile) -> _Stack:
     sizes = dict(zip(axes, numbers.shape, strict=True))
     stride = math.prod(numbers.shape[axes.find("Z") + 1 :])
     return plain._replace(
-        read=lambda number: plain.read(order[number]),
+        read=lambda number, box: plain.read(order[number], box),
         channels=sizes.get("C", 1),
         slices=range(0, sizes.get("Z", 1) * stride, stride),
     )

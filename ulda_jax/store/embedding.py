@@ -1,5 +1,6 @@
 """The features of a user's images."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -10,13 +11,19 @@ import numpy as np
 from ulda_jax._base import housekeeping
 from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.errors import warn
+from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import Images, scan
+from ulda_jax.images.file_types import suffix_of
+from ulda_jax.images.folders import Folder, Images, scan
 from ulda_jax.images.preprocessing import AUTO, UNSTATED, Preprocessing
 from ulda_jax.images.reports import report_skipped, summarise
 from ulda_jax.images.survey import Facts
+from ulda_jax.labels.grids import read_grid
+from ulda_jax.labels.sheets import WORKBOOK_SUFFIXES, cell_text
+from ulda_jax.regions.formats import Boxes, local_folder
+from ulda_jax.regions.listing import find_regions
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.feature_cache import (
     ROWS_AT_A_TIME,
@@ -29,6 +36,8 @@ from ulda_jax.store.feature_cache import (
 from ulda_jax.store.model import Model
 from ulda_jax.store.sharing import SharedFolder
 from ulda_jax.store.stored_features import StoredFeatures
+
+_TABLES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 SomeModel = TypeVar("SomeModel", bound=AnyModel)
 
@@ -49,19 +58,52 @@ class Embedding(NamedTuple):
     paths: list[str]
 
 
-def embed(model: AnyModel, images: Images, *, progress: Progress = silent) -> Embedding:
+def embed(
+    model: AnyModel,
+    images: Images,
+    *,
+    boxes: Boxes | None = None,
+    masks: PathLike | None = None,
+    tile: int = 0,
+    box_threshold: float | None = None,
+    progress: Progress = silent,
+) -> Embedding:
     """Find the features of your images. They are cached, so the second time is quick.
 
     Args:
         model: From `load_model`.
         images: A folder, an archive, a list of paths or of PIL images, or a uint8 array.
+        boxes: To embed objects in place of whole images: COCO or MegaDetector JSON, a folder of
+            Pascal VOC or YOLO files, or a table.
+        masks: Or a folder of label images.
+        tile: Or the side of a grid's tiles, in pixels.
+        box_threshold: The least score of a box that is kept. By default, the detector's own.
         progress: Told how far the work has come.
 
     Returns:
-        `features[N,D]` of the images that could be read, and their `paths` from the folder.
+        `features[N,D]` of the images that could be read, and their `paths` from the folder. An
+        object's path is like `tray1.jpg#xywh=120,40,64,64`.
     """
-    embedded = embed_folder(model, images, progress)
+    folder = list_regions(images, boxes, masks, tile, box_threshold, progress)
+    embedded = embed_folder(model, folder, progress)
     return Embedding(embedded.rows.mapped(), [entry.name for entry in embedded.entries])
+
+
+def list_regions(
+    images: Images,
+    boxes: Boxes | None,
+    masks: PathLike | None,
+    tile: int,
+    box_threshold: float | None,
+    progress: Progress,
+) -> Folder:
+    """As `find_regions`, but `boxes` may also be the path of a table."""
+    if isinstance(boxes, str | os.PathLike) and suffix_of(os.fspath(boxes)) in _TABLES:
+        grid = read_grid(local_folder(boxes))
+        boxes = [dict(zip(grid.header, map(cell_text, row), strict=True)) for row in grid.body]
+    return find_regions(
+        images, boxes=boxes, masks=masks, tile=tile, box_threshold=box_threshold, progress=progress
+    )
 
 
 def embed_folder(model: AnyModel, images: Images, progress: Progress) -> Embedded:

@@ -16,7 +16,7 @@ from ulda_jax._base.files import cache_dir
 from ulda_jax._base.progress import Progress
 from ulda_jax._base.records import Records
 from ulda_jax.images import survey
-from ulda_jax.images.decoding import Entry, decode_all
+from ulda_jax.images.decoding import Entry, by_image, decode_all
 from ulda_jax.images.preprocessing import AUTO, UNSTATED
 from ulda_jax.images.reading import DECODING_VERSION
 from ulda_jax.images.survey import Facts
@@ -100,7 +100,8 @@ def cached_rows(
             else:
                 missing[key].append(index)
     skipped: dict[int, str] = {}
-    new = {first: entries[first] for first, *_ in missing.values()}
+    firsts = [first for first, *_ in missing.values()]
+    new = {firsts[at]: entries[firsts[at]] for at in by_image([entries[i] for i in firsts])}
     for made, failed in compute(model, new, progress) if new else ():
         skipped |= {copy: why for index, why in failed.items() for copy in missing[keys[index]]}
         for index, record in made.items():

@@ -13,10 +13,11 @@ from ulda_jax._base.files import PathLike, as_path, atomic, check_writable
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
 from ulda_jax.images.buckets import local_copy
-from ulda_jax.images.folders import Images, scan
+from ulda_jax.images.folders import Images
+from ulda_jax.regions.formats import Boxes
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.describing import describe_model
-from ulda_jax.store.embedding import Embedding, embed_folder, with_pixel_range
+from ulda_jax.store.embedding import Embedding, embed_folder, list_regions, with_pixel_range
 from ulda_jax.store.stored_features import FORMAT_VERSION, StoredFeatures
 
 _FIRST_ARRAYS = {"features.npy", "paths.npy"}
@@ -24,7 +25,15 @@ _ARRAYS = _FIRST_ARRAYS | {"digests.npy", "made_by.npy", "format_version.npy"}
 
 
 def save_features(
-    model: AnyModel, images: Images, path: PathLike, *, progress: Progress = silent
+    model: AnyModel,
+    images: Images,
+    path: PathLike,
+    *,
+    boxes: Boxes | None = None,
+    masks: PathLike | None = None,
+    tile: int = 0,
+    box_threshold: float | None = None,
+    progress: Progress = silent,
 ) -> Embedding:
     """Embed images, and store their features in a file that `load_model` takes as a model.
 
@@ -35,6 +44,11 @@ def save_features(
         model: From `load_model`.
         images: A folder, an archive, a list of paths or of PIL images, or a uint8 array.
         path: The `.npz` file. Only one of features is written over.
+        boxes: To embed objects in place of whole images: COCO or MegaDetector JSON, a folder of
+            Pascal VOC or YOLO files, or a table.
+        masks: Or a folder of label images.
+        tile: Or the side of a grid's tiles, in pixels.
+        box_threshold: The least score of a box that is kept. By default, the detector's own.
         progress: Told how far the work has come.
 
     Returns:
@@ -42,7 +56,7 @@ def save_features(
     """
     path = as_path(path)
     _check_replaceable(path, model)
-    folder = scan(images)
+    folder = list_regions(images, boxes, masks, tile, box_threshold, progress)
     model = with_pixel_range(model, folder, progress=progress)
     embedded = embed_folder(model, folder, progress)
     features, names = embedded.rows.mapped(), [entry.name for entry in embedded.entries]

@@ -19,6 +19,7 @@ from ulda_jax._base.files import PathLike
 from ulda_jax._base.mailbox import Connection
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
+from ulda_jax.images.boxes import Box, Region, whole_of
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import Folder, scan
 from ulda_jax.images.preprocessing import Preprocessing
@@ -49,7 +50,9 @@ class SharedFolder(Folder):
 
         while dealt := list(islice(remaining, hosts * _MOST_PER_REQUEST)):
             for host, connection in enumerate(self.helpers, 1):
-                images = {i: (wanted[i].name, facts[i].digest.hex()) for i in dealt[host::hosts]}
+                images = {
+                    i: (*_place(wanted[i]), facts[i].digest.hex()) for i in dealt[host::hosts]
+                }
                 connection.send(network | {"images": images})
             yield from compute(model, {i: wanted[i] for i in dealt[::hosts]}, report)
             for host, connection in enumerate(self.helpers, 1):
@@ -66,6 +69,11 @@ class SharedFolder(Folder):
                 f"Other hosts lack {counted(len(covered), 'image')} of {self}, such as "
                 f"{wanted[covered[0]].name}, or have other files of those names. Host 0's are used."
             )
+
+
+def _place(entry: Entry) -> tuple[str, Box | None]:
+    """Another host has only the images, and cuts a region where it is told to."""
+    return (entry.region.image, entry.region.box) if entry.region else (entry.name, None)
 
 
 def _records_in(reply: dict[str, Any], host: int) -> dict[int, bytes]:
@@ -132,6 +140,11 @@ def _answerer(
 ) -> Callable[[dict[str, Any]], dict[str, str]]:
     by_name = {entry.name: entry for entry in folder.entries}
 
+    def entry_at(name: str, box: Sequence[int] | None) -> Entry:
+        entry = by_name[name]
+        part = Region(whole_of(entry.content), name, Box(*box)) if box else entry.content
+        return entry._replace(content=part)
+
     @cache  # so that it compiles once
     def network(digest: str, preprocessing: Preprocessing) -> Model:
         for part in model.with_preprocessing(lambda _: preprocessing).parts:
@@ -142,14 +155,14 @@ def _answerer(
     def answer(request: dict[str, Any]) -> dict[str, str]:
         part = network(request["digest"], Preprocessing(**request["preprocessing"]))
         asked = [(i, *image) for i, image in request["images"].items() if image[0] in by_name]
-        entries = [by_name[name] for _, name, _ in asked]
+        entries = [entry_at(name, box) for _, name, box, _ in asked]
         facts = survey.facts_of(entries, progress)
         with housekeeping.writing():
             features, _, notes = cached_rows(part, entries, facts, progress)
         rows = features.mapped()
         return {
             index: base64.b64encode(as_record(notes[row], rows[row])).decode()
-            for row, (index, _, digest) in enumerate(asked)
+            for row, (index, _, _, digest) in enumerate(asked)
             if row in notes
             and facts[row].digest.hex() == digest
             and survey.still_holds(facts[row], entries[row])

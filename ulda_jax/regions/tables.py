@@ -1,0 +1,87 @@
+"""Boxes as the rows of a table, in pixels from 0 at the top left, or as shares of the image."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax.images.boxes import Files, split_name
+from ulda_jax.regions.annotations import (
+    Annotations,
+    Answers,
+    Corners,
+    Mark,
+    Marked,
+    from_xywh,
+    number,
+    reading,
+)
+
+TABLE = "boxes.csv"
+_IMAGE = "image imagepath imagename imagefile path filepath relativepath file filename imageid"
+_CLASS = "label class classname labelname species category categoryname"
+_SCORE = "score confidence conf"
+# Corners come first, since beside them `width` and `height` are the image's.
+_CORNERS = "xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom"
+_SIZES = (
+    *("bboxx bboxy bboxwidth bboxheight", "bboxx bboxy bboxw bboxh", "bx by width height"),
+    *("x y w h", "x y width height", "left top width height", "xmin ymin width height"),
+)
+
+
+def read(table: Iterable[Mapping[str, Any]], origin: str) -> Annotations:
+    """Take a box from each row.
+
+    Args:
+        table: The rows. One whose box is left empty stands for an image with no objects.
+        origin: What to call the table.
+
+    Returns:
+        The boxes of each image.
+    """
+    with reading(origin, "as rows of boxes, each a dict"):
+        rows = [dict(row) for row in table]
+    headings = {re.sub(r"[\W_]", "", str(x)).casefold(): x for row in rows[:1] for x in row}
+    image, label, score = (
+        next((headings[x] for x in names.split() if x in headings), None)
+        for names in (_IMAGE, _CLASS, _SCORE)
+    )
+    form = next((x for x in (*_CORNERS, *_SIZES) if set(x.split()) <= headings.keys()), None)
+    if image is None or form is None:
+        raise UldaError(
+            f"{origin} needs the columns image, x, y, width and height, or image, xmin, ymin, xmax "
+            f"and ymax. It has {', '.join(map(str, list(headings.values())[:20])) or 'no rows'}."
+        )
+    marks: dict[str, list[Mark]] = defaultdict(list)
+    for at, row in enumerate(rows):
+        cells, name = [_text(row.get(headings[x])) for x in form.split()], _text(row.get(image))
+        if name or any(cells):
+            own = marks[split_name(name)[0]]
+        if any(cells):
+            with reading(f"Box {at + 1} of {origin}", "as a box"):
+                sure = _text(row.get(score or "")).replace(",", ".")
+                given = _text(row.get(label)) if label else ""
+                own.append(Mark(at, _corners(cells, form), given, number(sure) if sure else None))
+    ends = [end for own in marks.values() for mark in own for end in mark.corners]
+    fractions = any(end % 1 for end in ends) and max(ends) < 1.5
+
+    def rewrite(answers: Answers) -> Files:
+        column = label or "label"
+        changed = [
+            row | {column: answers[at].label if at in answers else row.get(column, "")}
+            for at, row in enumerate(rows)
+        ]
+        return {TABLE: changed}
+
+    images = [Marked([name], own) for name, own in marks.items()]
+    return Annotations("table", images, rewrite, fractions, omits_empty=True)
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None or cell != cell else str(cell).strip()  # pandas has NaN for a blank
+
+
+def _corners(cells: Sequence[str], form: str) -> Corners:
+    left, top, right, bottom = numbers = [number(cell.replace(",", ".")) for cell in cells]
+    return (left, top, right, bottom) if form in _CORNERS else from_xywh(numbers)
