@@ -95,3 +95,13 @@ def test_sigterm_ends_every_host(on_hosts, photos, tmp_path):
 def test_hosts_need_a_coordinator(photos, capsys):
     assert embed_command(as_flags(images=photos, hosts=2)) == 1
     assert "need --coordinator" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_two_hosts_share_the_regions_of_a_folder(on_hosts, photos, tmp_path):
+    _, second = on_hosts("embed", [{"images": photos, "tile": 12}] * 2)
+    expected = embed(load_model(SAMPLE_RUN), photos, tile=12)
+    with np.load(tmp_path / "host0/features.npz") as found:
+        assert found["paths"].tolist() == expected.paths
+        np.testing.assert_array_equal(found["features"], expected.features)
+    assert f"Host 1 embedded {len(expected.paths) // 2} images" in second

@@ -96,7 +96,7 @@ def test_an_empty_folder_is_an_error(tmp_path):
 def test_the_cache_is_reused_until_a_file_changes(photos, monkeypatch):
     first = load(photos)
     with monkeypatch.context() as patch:
-        patch.setattr(decoding, "opened", None)
+        patch.setattr(decoding, "_attempt", None)
         assert load(photos).digest == first.digest
     Image.new("L", (16, 16), 7).save(photos / "kind00/0.png")
     assert (load(photos).pixels[0] == 7).all()

@@ -74,7 +74,8 @@ def test_images_of_100_megapixels_fit_together_and_larger_ones_are_refused(tmp_p
     tiff(tmp_path / "double.tif", "f8")
     ends, said = load_capped(tmp_path)
     assert ends == [[0, 255]] * 4
-    assert "double.tif, rgba16.png (10000×10000 decodes to 800,000,000 bytes, more than" in said
+    for name in ("double.tif", "rgba16.png"):
+        assert f"{name} (10000×10000 decodes to 800,000,000 bytes, more than" in said
 
 
 def test_an_image_that_the_free_memory_cannot_hold_is_skipped(photos):

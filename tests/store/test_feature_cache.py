@@ -59,7 +59,7 @@ def test_moving_touching_and_copying_cost_nothing(model, photos, cost, monkeypat
     moved = photos.rename(photos.with_name("moved"))
     shutil.copy(moved / "kind00/0.png", moved / "copy.png")
     (moved / "kind04/1.png").touch()
-    monkeypatch.setattr(decoding, "opened", None)
+    monkeypatch.setattr(decoding, "_attempt", None)
     assert cost(model, moved) == 0
     assert len(embed(model, moved).paths) == 41
 
