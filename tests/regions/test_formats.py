@@ -242,7 +242,8 @@ def test_boxes_are_cut_to_the_image_and_counted_once(images, tmp_path):
         (lambda f: yolo(f, "0 20 15 24 20"), "not in shares"),
         (lambda f: yolo(f, "0 0.5 0.5"), "a.txt is not valid YOLO: line 1"),
         (lambda f: rows("image,x,y", ("a.png", 1, 2)), "needs the columns.*It has image, x, y"),
-        (lambda f: rows("image,x,y,w,h", ("a.png", 1, 2, "", 4)), "Box 1 of"),
+        (lambda f: rows("image,x,y,w,h", ("a.png", 1, 2, "", 4)), "Box 1 of.*cell is empty"),
+        (lambda f: rows("image,x,y,w,h", ("a.png", "1,024", 2, 3, 4)), "may mark thousands"),
         (lambda f: rows("image,x,y,w,h", ("b.png", 1, 2, 3, 4)), "names no image.*It has b.png"),
     ],
 )

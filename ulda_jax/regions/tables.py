@@ -83,5 +83,10 @@ def _text(cell: object) -> str:
 
 
 def _corners(cells: Sequence[str], form: str) -> Corners:
+    for cell in cells:
+        if not cell or re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+            raise ValueError(
+                f"the comma in {cell} may mark thousands" if cell else "a cell is empty"
+            )
     left, top, right, bottom = numbers = [number(cell.replace(",", ".")) for cell in cells]
     return (left, top, right, bottom) if form in _CORNERS else from_xywh(numbers)
