@@ -15,14 +15,14 @@ from ulda_jax.labelling import write_classifier
 def define_flags(values: flags.FlagValues) -> None:
     classifying.define_flags(values)
     options.define(values, "images", "", "The folder that the table names, and auto learns from.")
-    options.define(values, "output", f"classifier{classifying.SUFFIX}", "The classifier's file.")
+    options.define(values, "output", f"classifier{options.SUFFIX}", "The classifier's file.")
     options.define(
         values, "onnx", True, "Also write an .onnx file beside it. Needs the onnx extra."
     )
 
 
 def run(values: flags.FlagValues, _: Given) -> None:
-    output = options.output_path(values.output, classifying.SUFFIX)
+    output = options.output_path(values.output, options.SUFFIX)
     folder = scan(values.images) if values.images else None
     project = classifying.project_from(values, folder)
     measured = write_classifier(project, output, onnx=values.onnx)

@@ -5,11 +5,10 @@ ulda label --images=photos
 
 import os
 import signal
-import threading
+import sys
 import time
-import webbrowser
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from absl import flags
@@ -18,7 +17,7 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
 from ulda_jax import Project, UldaError
-from ulda_jax.app import Session, serving
+from ulda_jax.app import Session, opened_in_browser, serving
 from ulda_jax.files import as_path, check_writable
 
 _TABLE = "labels.csv"
@@ -37,6 +36,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "proxy", "", text + "port, in which {port} stands for its number.")
     options.define(values, "browser", True, "Open the address in a browser.")
     options.define_model(values)
+    options.define_relearn(values)
     options.define(values, "head", "auto", "The classifier.")
 
 
@@ -47,12 +47,12 @@ def run(values: flags.FlagValues, _: Given) -> None:
     # A shell ignores it for a command that it starts in the background.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     session = Session(values.images, table)
-    with serving(session, values.port, values.proxy) as address:
+    with serving(session, values.port, values.proxy) as address, ExitStack() as held:
         print(address, flush=True)
         if "JUPYTERHUB_SERVICE_PREFIX" in os.environ and "/proxy/" not in address:
             print("To open it through JupyterHub, add --proxy=https://YOUR.HUB.", flush=True)
-        if values.browser:  # a text browser would hold this thread until it is closed
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        if values.browser:
+            held.enter_context(opened_in_browser(address))
         try:
             project = _open(values, session, [table, *(s for s in sources if s != table)])
             with session.working_on(project), suppress(KeyboardInterrupt):
@@ -68,7 +68,7 @@ def _open(values: flags.FlagValues, session: Session, labels: Sequence[Path]) ->
     if not as_path(values.images).exists():  # before a model is downloaded
         raise UldaError(f"{values.images} does not exist.")
     session.report("Loading the model")
-    model = options.model_from(values)
+    model = options.classifier_or_model(values)
     session.report("Finding the images")
     return Project(
         values.images,
@@ -85,4 +85,9 @@ def _open(values: flags.FlagValues, session: Session, labels: Sequence[Path]) ->
 command = Command(__doc__, define_flags, run)
 
 if __name__ == "__main__":
-    command.main()
+    try:
+        command.main()
+    except SystemExit as ending:
+        # A request may still be computing, and Python's tidying up would abort within it.
+        sys.stdout.flush()
+        os._exit(ending.code if isinstance(ending.code, int) else int(bool(ending.code)))

@@ -11,8 +11,8 @@ from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
 from ulda_jax import Prediction, UldaError
+from ulda_jax.importers import guard
 from ulda_jax.labelling import check_output, write_results
-from ulda_jax.labels import guard
 
 _ABOUT_UNKNOWN = "--unknown also takes some images of your own classes: "
 
@@ -24,6 +24,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "output", "predictions.csv", "The table, with a row for each image.")
     text = "An accuracy, such as 0.95. The column `check` marks the rows to check to reach it."
     options.define(values, "target", 0.0, f"{text} Needs an audit.")
+    options.define(values, "contrast", (), "Two groups, A,B, whose shares the report compares.")
     options.define(values, "sort_into", "", "Also make this folder, with a folder per class in it.")
     options.define(values, "copy", False, "Have --sort_into copy the images, and not link to them.")
     hosts.define_flags(values)
@@ -40,7 +41,7 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
         raise UldaError("--copy is for --sort_into. Give that too.")
     project = classifying.project_from(values, scan())
     settings: dict[str, Any] = {
-        name: values[name].value for name in ("unknown", "sort_into", "copy")
+        name: values[name].value for name in ("unknown", "contrast", "sort_into", "copy")
     }
     found, report, placed = write_results(project, output, target=values.target or None, **settings)
     classifier, predictions = project.classifier(), found.rows

@@ -55,9 +55,7 @@ def run(values: flags.FlagValues, _: Given) -> None:
         f"{output.with_suffix('.html')} in a browser, label them, and save the table over {output}."
     )
     if values.audit:
-        print(
-            "Give that table to predict too. Its audit rows measure the classifier, unseen by it."
-        )
+        print("Give that table to predict too, with its history beside it, which holds the draw.")
     if budget and values.method in selection.WITH_STATE:
         print(f"Keep {output.with_suffix('.iwal.json')} beside the table for the next round.")
     if values.labels:

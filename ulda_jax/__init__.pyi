@@ -24,14 +24,11 @@ from .analysis.assessment import evaluate as evaluate
 from .backbones.base import Backbone as Backbone
 from .labelling.adapter import adapt as adapt
 from .labelling.classifier import Classifier as Classifier
-from .labelling.comparison import compare as compare
 from .labelling.heat_maps import heat_map as heat_map
 from .labelling.predictions import Prediction as Prediction
 from .labelling.predictions import Predictions as Predictions
-from .labelling.project import Project as Project
-from .labelling.shortcuts import fit_classifier as fit_classifier
-from .labelling.suggestions import suggest as suggest
 from .learner import Learner as Learner
+from .project import Project as Project
 from .recipes.config import Config as Config
 from .store.describing import describe_model as describe_model
 from .store.embedding import embed as embed
@@ -42,5 +39,8 @@ from .store.saving import save_model as save_model
 from .store.text import embed_text as embed_text
 from .store.text import text_scores as text_scores
 from .training.loop import train as train
+from .workflows.comparison import compare as compare
+from .workflows.fitting import fit_classifier as fit_classifier
+from .workflows.suggesting import suggest as suggest
 
 __version__: str

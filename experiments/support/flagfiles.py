@@ -11,7 +11,7 @@ from absl import flags
 
 from ulda_jax import UldaError
 from ulda_jax.files import local_copy
-from ulda_jax.labels import read_text
+from ulda_jax.importers import read_text
 
 RECIPES = Path(__file__).parent.parent / "flags"
 _LINE = re.compile(

@@ -8,11 +8,13 @@ from typing import Any
 from absl import flags
 
 from experiments.support import flagfiles
-from ulda_jax import UldaError, load_model
+from ulda_jax import Classifier, UldaError, load_model
 from ulda_jax.files import as_path, check_writable
 from ulda_jax.images import FLAG_HELP
 from ulda_jax.recipes import Config, split_names
 from ulda_jax.store import DEFAULT_MODELS, AnyModel
+
+SUFFIX = ".ulda"
 
 
 class _Items(flags.ArgumentParser):
@@ -109,13 +111,33 @@ def regions_from(values: flags.FlagValues) -> dict[str, Any]:
     return given | {"box_threshold": threshold}
 
 
+def define_relearn(values: flags.FlagValues) -> None:
+    text = f"Take only the network of a {SUFFIX} file, and not the labels that it was fitted to."
+    define(values, "relearn", False, text)
+
+
+def classifier_or_model(values: flags.FlagValues) -> AnyModel | Classifier:
+    """An exported classifier goes on from what it has learned."""
+    if values.relearn or not values.model.endswith(SUFFIX):
+        return model_from(values)
+    names = ("image_size", "combine", "pixel_range", "bands", "pad")
+    if changing := [name for name in names if values[name].value]:
+        raise UldaError(
+            f"--{changing[0]} changes the classifier, so it needs --labels and --relearn."
+        )
+    own_head = values.head if ":" in values.head else ""
+    return Classifier.load(values.model, backbone=values.backbone, head=own_head)
+
+
 def define_repeated(values: flags.FlagValues, name: str, text: str) -> None:
     text += " Repeat the flag for several."
     values[name] = flags.MultiFlag(flags.ArgumentParser(), None, name, [], text)
 
 
 def define_labels(values: flags.FlagValues) -> None:
-    define_repeated(values, "labels", "A table of path,label, or a folder per class.")
+    define_repeated(
+        values, "labels", "A table of path,label, a folder per class, or a colleague's history."
+    )
     define_columns(values)
 
 
@@ -123,13 +145,14 @@ def define_columns(values: flags.FlagValues) -> None:
     define(values, "label_column", "", "The heading of the labels, where that is in doubt.")
     text = "A table with a column of paths, whose other columns go into the predictions."
     define(values, "metadata", "", text)
-    text = "folder, or the column that gives each image's site, plate or patient."
+    text = "folder, or the column that gives each image's site, plate or patient. A,B crosses two."
     define(values, "group", "", text)
+    define(values, "labeller", "", "Whose answers these are. Default: your login name.")
 
 
 def columns_from(values: flags.FlagValues) -> dict[str, Any]:
     """The arguments of `Project` that `define_columns` gives."""
-    return {name: values[name].value for name in ("label_column", "metadata", "group")}
+    return {name: values[name].value for name in ("label_column", "metadata", "group", "labeller")}
 
 
 def output_path(text: str, *suffixes: str) -> Path:

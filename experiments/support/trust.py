@@ -45,13 +45,21 @@ def of_report(report: Mapping[str, Any]) -> str:
             {"True answer": name, "Right": f"{x['right']} of {x['of']}", "Recall": _figure(x)}
             for name, x in recalls.items()
         ]
+        how = "of your own sample" if audit["brought"] else "drawn at random"
         lines.append(
-            f"\nAudit of {audit['size']:,} random images, whose answers were not fitted to:"
+            f"\nAudit of {audit['size']:,} images {how}, each predicted without its answer:"
         )
         lines.append(_first(rows, "answers"))
         for confusion in audit["confusions"][:_MOST_CONFUSIONS]:
             lines.append("  {true} taken for {predicted}: {count}".format(**confusion))
+    if contrast := report.get("contrast"):
+        title = "{} less {}".format(*contrast["groups"])
+        rows = [{"Label": name, title: _figure(x)} for name, x in contrast["shares"].items()]
+        lines.append(_first(rows, "labels"))
     lines += ["", *accuracies(report)]
+    if learning := report.get("learning"):
+        gain = 100 * learning["gain"]
+        lines.append(f"Another 100 labels may add about {gain:.1f} points to the model's accuracy.")
     if target := report.get("target"):
         lines.append(
             f"To reach {target['accuracy']:.1%} with {target['confidence']:.0%} confidence, check "

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from tests import helpers
 from ulda_jax import Project
 from ulda_jax.app import Session, serving
-from ulda_jax.labels.tables import read_table
+from ulda_jax.importers.tables import read_table
 
 
 @contextmanager

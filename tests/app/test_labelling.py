@@ -24,8 +24,8 @@ from tests.app.screen import (
 from tests.app.serving import app_on, command, free_port, on_disk
 from ulda_jax import Classifier
 from ulda_jax.app import Session, serving
+from ulda_jax.importers.tables import read_table
 from ulda_jax.labelling.features import FolderFeatures
-from ulda_jax.labels.tables import read_table
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from tests.app.screen import (
     skip,
 )
 from ulda_jax import UldaWarning, load_model, suggest
-from ulda_jax.labels.tables import read_table
+from ulda_jax.importers.tables import read_table
 
 
 @pytest.fixture

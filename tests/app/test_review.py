@@ -31,7 +31,7 @@ from tests.app.screen import (
 )
 from tests.app.serving import app_on, on_disk
 from ulda_jax import Project
-from ulda_jax.labels.tables import read_table
+from ulda_jax.importers.tables import read_table
 
 # The corners of a box around the map's points of the first colour, in the window.
 FIRST_CLUSTER = """(() => {

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ulda_jax import UldaWarning, data
 from ulda_jax.data.datasets import open_dataset
-from ulda_jax.labels.class_folders import labelled_by_folder
+from ulda_jax.importers.class_folders import labelled_by_folder
 
 
 def put(root, folders):

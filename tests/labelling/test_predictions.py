@@ -9,8 +9,8 @@ import pytest
 from experiments import export, predict
 from tests.helpers import SAMPLE_RUN, read_rows, true_labels, write_labels
 from ulda_jax import Classifier, Project, UldaError, UldaWarning, fit_classifier
+from ulda_jax.importers.tables import write_table
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
-from ulda_jax.labels.tables import write_table
 
 COMMON = [f"--model={SAMPLE_RUN}", "--images=photos"]
 

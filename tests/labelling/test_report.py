@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from ulda_jax.labelling.report_page import report_html
 
 from experiments import export, predict
 from tests.helpers import SAMPLE_RUN, read_rows, true_labels, write_labels
 from ulda_jax import Project, UldaError, compare, fit_classifier
-from ulda_jax.labelling.report_page import report_html
 
 pytestmark = pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")
 COMMON = [f"--model={SAMPLE_RUN}", "--images=photos", "--labels=labels.csv"]

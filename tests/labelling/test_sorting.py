@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from ulda_jax.importers.answers import read_labels
 
 from experiments import predict
 from tests.helpers import SAMPLE_RUN, read_rows, true_labels
@@ -10,7 +11,6 @@ from ulda_jax import UldaError, UldaWarning
 from ulda_jax.images.folders import find_images
 from ulda_jax.labelling.predictions import Prediction
 from ulda_jax.labelling.sorting import check_sortable, sort_into
-from ulda_jax.labels.answers import read_labels
 
 LABELS = [
     *("..", ".", "../up", "/root", "a/b", "a_b", "a\\b", "C:", "CON", "nul.txt", "cat", "Cat"),

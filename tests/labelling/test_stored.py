@@ -4,12 +4,12 @@ import json
 import shutil
 
 import pytest
+from ulda_jax.importers.answers import read_labels
 
 from tests.helpers import SAMPLES, read_rows, true_labels, write_labels
 from ulda_jax import Classifier, Project, UldaWarning, suggest
+from ulda_jax.importers.class_folders import SORTED_RECORD
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
-from ulda_jax.labels.answers import read_labels
-from ulda_jax.labels.class_folders import SORTED_RECORD
 from ulda_jax.store.bundle import read_bundle
 
 

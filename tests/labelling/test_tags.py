@@ -16,9 +16,9 @@ from experiments import export, predict, suggest
 from experiments.studies.frozen import calibration_error
 from tests.helpers import SAMPLE_RUN, read_rows
 from ulda_jax import UldaError, UldaWarning, fit_classifier
+from ulda_jax.importers.tables import write_table
 from ulda_jax.labelling import tags
 from ulda_jax.labelling.fitting import fit_tags
-from ulda_jax.labels.tables import write_table
 
 TAGS = {"fine": {"kind09", "kind14"}, "odd, rare": {"kind04"}}
 

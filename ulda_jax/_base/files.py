@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import socket
 import tempfile
 import time
@@ -61,7 +62,8 @@ def atomic(path: Path) -> Iterator[Path]:
     """Write a file so that it appears only once it is whole. After an exception, nothing changes.
 
     Args:
-        path: The file, local or in a bucket. Its folder is made if need be.
+        path: The file, local or in a bucket. Its folder is made if need be. One that is replaced
+            keeps its permissions.
 
     Returns:
         A context manager that gives a local path to build the file at.
@@ -75,10 +77,23 @@ def atomic(path: Path) -> Iterator[Path]:
                 raise _cannot_write(path, error) from error
         return
     with _draft_beside(path) as draft:
+        if path.exists():
+            draft.touch(0o600)  # the file may be private
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        copy_permissions(path, draft)
         draft.replace(path)
+
+
+def copy_permissions(model: Path, file: Path) -> None:
+    """Let the same people read and write `file` as `model`, as far as the file system allows."""
+    with suppress(OSError):
+        status = model.stat()
+        shutil.copystat(model, file)  # which takes access lists too
+        os.utime(file)
+        if os.name == "posix":
+            os.chown(file, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
 
 
 def check_writable(path: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.labels.sheets import read_text, split_cells
+from ulda_jax.importers.sheets import read_text, split_cells
 from ulda_jax.store.metrics import Metrics
 
 COLUMNS = ("epoch", "train_loss", "val_accuracy")

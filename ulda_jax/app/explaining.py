@@ -8,11 +8,13 @@ from PIL import Image, ImageOps
 from ulda_jax._base.errors import UldaError
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.reading import open_image
+from ulda_jax.labelling import fitting
+from ulda_jax.labelling.examples import capped
 from ulda_jax.labelling.folder_map import nearest_images
 from ulda_jax.labelling.heat_maps import has_heat_maps, heat_map
 from ulda_jax.labelling.previews import shown_as
-from ulda_jax.labelling.project import Project
-from ulda_jax.store.text import reads_text
+from ulda_jax.labelling.searching import reads_text
+from ulda_jax.project import Project
 
 _NEAREST, _HEAT_SIDE = 3, 512
 
@@ -24,7 +26,7 @@ def abilities(project: Project) -> dict[str, bool]:
 
 def heat_picture(project: Project, entry: Entry, label: str) -> bytes:
     """A JPEG of the image in grey, which glows where it speaks for the class or tag."""
-    classifier = project.classifier()
+    classifier = fitting.fit(project.snapshot()).classifier
     heat = heat_map(classifier, entry, label) if label in classifier.classes else None
     if heat is None:
         raise UldaError(f"There is no heat map for {label}.")
@@ -39,8 +41,9 @@ def heat_picture(project: Project, entry: Entry, label: str) -> bytes:
 
 
 def nearest_labelled(project: Project, path: str) -> list[str]:
-    images = project.labels.names.entries
-    others = [e for e in project.answers().entries if e.name in images and e.name != path]
+    snapshot = project.snapshot()
+    images, own = snapshot.images.by_name, capped(snapshot, snapshot.standing.events)
+    others = [images[name] for name in own if name in images and name != path]
     others, labelled, _ = project.features.of(others)
     features = project.features.of([images[path]])[1]
     if not others or not len(features):

@@ -6,20 +6,18 @@ from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, request
 
-from ulda_jax.app.access import Access
-
 # Any port, since the near end of an SSH tunnel may have another.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
-def guard(app: Flask, access: Access, proxy: str) -> str:
+def guard(app: Flask, token: str, proxy: str) -> str:
     """Make an app refuse strangers, and its pages fetch nothing from elsewhere.
 
     The token is part of every path, since a cookie would go to other local ports too.
 
     Args:
         app: The app, before it serves.
-        access: Its token.
+        token: What each path starts with.
         proxy: The address of a proxy whose host is let in beside loopback, or "".
 
     Returns:
@@ -37,8 +35,7 @@ def guard(app: Flask, access: Access, proxy: str) -> str:
             abort(403, "The app answers only to 127.0.0.1, localhost, and the address in --proxy.")
         if "Origin" in request.headers and request.headers["Origin"] not in origins:
             abort(403, "The app answers only its own pages. Behind a proxy, give --proxy.")
-        given = "/".join(request.path.split("/")[1:3])
-        if not secrets.compare_digest(given.encode(), f"{access.home}/{access.token}".encode()):
+        if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
             abort(
                 403,
                 "Open the whole address that the command printed. It is new at each start. "
@@ -54,7 +51,7 @@ def guard(app: Flask, access: Access, proxy: str) -> str:
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
         response.headers["Referrer-Policy"] = "same-origin"
-        response.headers["X-Ulda-Salt"] = access.salt
+        response.headers["X-Ulda"] = "yes"  # a proxy answers for an app that has stopped
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 

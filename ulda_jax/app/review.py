@@ -1,154 +1,179 @@
 """The lists of images that the review screen pages through."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.app.scoring import Scored, Scorer
-from ulda_jax.app.searches import Searches
-from ulda_jax.labelling.project import Project
-from ulda_jax.labels.history import LABEL, SKIPPED, TAG, answered
+from ulda_jax.app.searches import TO_CHECK, Listing, Searches
+from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, answered, as_answer
+from ulda_jax.labelling import tables
+from ulda_jax.labelling.classifier import answer_of
+from ulda_jax.labelling.snapshot import Snapshot
+from ulda_jax.labelling.tables import Scored
+from ulda_jax.project import Project
 
 PAGE_SIZE = 24  # few enough to be seen whole before they are accepted
-_PREDICTED, _TO_CHECK, _ANSWERED, _FOUND = "Predicted", "To check", "Answered", "Found"
-_TARGET = "target:0.95"
-
-
-class Listing(NamedTuple):
-    id: str
-    section: str
-    title: str
-    paths: Any  # a sequence, or None if they are found only when the list is opened
-    empty: str = ""  # what to say if it is
-    about: str = ""
-    accepts: bool = True  # whether its images' predictions are on offer
-    column: str = ""  # that all its images are predicted alike in. `paths` has the surest first
-    notes: Mapping[str, str] = {}
-
-    def summary(self) -> dict[str, Any]:
-        names = ("id", "section", "title", "empty", "about", "accepts")
-        size = None if self.paths is None else len(self.paths)
-        return {n: getattr(self, n) for n in names} | {"size": size, "predicts": bool(self.column)}
+_PREDICTED, _ANSWERED = "Predicted", "Answered"
+_TARGET = Listing("target:0.95", TO_CHECK, "For a target accuracy", None)
 
 
 def review(
     project: Project,
-    scorer: Scorer,
     searches: Searches,
     wanted: str,
     surest: bool,
     passed: Sequence[str],
-    held: Sequence[str] | None,
+    held: Sequence[str],
 ) -> dict[str, Any]:
     """The first page of the list `wanted` that has none of the images `passed`.
 
     Given the images `held` on screen, it is those again. With no such list, it is of the first
     that has any images.
     """
-    search = searches.find(project, wanted, again=not held)
-    lists = [Listing(wanted, _FOUND, *search)] if search else []
+    snapshot = project.snapshot()
+    search, disputes = searches.find(project, wanted, again=not held), list(_disputes(snapshot))
     try:
-        scored = scorer(project)
+        scored = tables.scored(snapshot)
     except UldaError:
-        if not search:
+        if not (search or disputes):
             raise
         scored = None  # a search works from one label, or none
-    if scored:
-        predicted = _predicted_tags if scored.classifier.tagged else _predicted_classes
-        lists += [*predicted(scored), *_to_check(project, scored)]
-    if wanted.startswith("target:"):
-        lists.append(lists.pop(0)._replace(section=_TO_CHECK))
-    elif scored:
-        lists.append(Listing(_TARGET, _TO_CHECK, "For a target accuracy", None))
-    lists += _answered(project)
+    lists = [search] if search and search.section != TO_CHECK else []
+    lists += (
+        [*_predicted(snapshot, scored), *disputes, *_to_check(snapshot, scored)]
+        if scored
+        else disputes
+    )
+    lists += [search] if search and search.section == TO_CHECK else [_TARGET] * bool(scored)
+    lists += _answered(snapshot)
     listing = max(lists, key=lambda x: (x.id == wanted, x.paths is not None and len(x.paths) > 0))
     paths = listing.paths[::-1] if listing.column and not surest else listing.paths
-    held = [p for p in held or () if listing.id == wanted and p in project.labels.names.entries]
+    held = [path for path in held if listing.id == wanted and path in snapshot.images.by_name]
     left_out = {*passed, *held}
     rest = [path for path in paths if path not in left_out]
     shown, rest = (held, rest) if held else (rest[:PAGE_SIZE], rest[PAGE_SIZE:])
     items = [
         {
-            "path": path,
-            "prediction": scored and scored.prediction(path, listing.column),
-            "note": listing.notes.get(path, ""),
+            "path": x,
+            "prediction": scored and _prediction(snapshot, scored, x, listing),
+            "note": listing.notes.get(x, ""),
+            "checked": snapshot.is_checked(x),
         }
-        for path in shown
+        for x in shown
     ]
     return {
         "lists": [each.summary() for each in lists],
         "list": listing.summary(),
         "items": items,
+        "pictures": dict(zip(shown, snapshot.locator.digests(shown), strict=True)),
         "more": -(-len(rest) // PAGE_SIZE),
     }
 
 
-def _surest_first(scored: Scored, mask: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(mask)
-    return scored.paths[rows[np.argsort(-chances[rows], kind="stable")]]
+def _prediction(
+    snapshot: Snapshot, scored: Scored, path: str, listing: Listing
+) -> dict[str, Any] | None:
+    """What a tile shows, and the answer that accepting it gives."""
+    rows = [row for row in snapshot.features.rows_of([path]) if row < len(scored.names)]
+    if not rows:
+        return None
+    classifier, chances = scored.classifier, scored.scores.probabilities[rows[0]]
+    answer, event = answer_of(classifier, chances), snapshot.standing.event(path)
+    given: Any = as_answer(event.cells) if event else {}
+    chance_of = dict(zip(classifier.classes, chances.tolist(), strict=True))
+    if not classifier.tagged:
+        answer = explains = given if given and listing.action == "check" else answer
+        confidence = chance_of.get(answer, 0.0)
+    else:
+        open_tags = {
+            t: x for t, x in answer.items() if listing.column in ("", TAG + t) and t not in given
+        }
+        if not (answer := answer | given if listing.action == "check" else open_tags):
+            return None
+        chance_of = {tag: chance_of.get(tag, 0.5) for tag in answer}
+        confidence = min(max(chance, 1 - chance) for chance in chance_of.values())
+        explains = max(chance_of, key=chance_of.__getitem__)
+    # Until it is calibrated, a confidence orders the images but is no probability.
+    shown = confidence if classifier.check.calibrated else None
+    return {
+        "text": tables.answer_in_words(answer),
+        "answer": answer,
+        "confidence": shown,
+        "explains": explains,
+    }
 
 
-def _predicted_classes(scored: Scored) -> Iterator[Listing]:
-    is_open, best = scored.unanswered(LABEL), scored.scores.best
-    empty = "No unlabelled image is predicted to be in this class. Choose another list."
-    for index, name in enumerate(scored.classifier.classes):
-        chances = scored.scores.probabilities[:, index]
-        paths = _surest_first(scored, is_open & (best == index), chances)
-        yield Listing(f"class:{name}", _PREDICTED, name, paths, empty, column=LABEL)
+def _open_rows(snapshot: Snapshot, scored: Scored, column: str) -> np.ndarray:
+    """The rows that await an answer in a column."""
+    events = snapshot.standing.events.items()
+    done = [name for name, e in events if column in (cells := e.cells or ()) or SKIPPED in cells]
+    mask = np.ones(len(snapshot.folder.entries), bool)
+    mask[snapshot.features.rows_of([*done, *snapshot.standing.disputes])] = False
+    return np.flatnonzero(mask[: len(scored.names)])
 
 
-def _predicted_tags(scored: Scored) -> Iterator[Listing]:
+def _predicted(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
+    classes, chances = scored.classifier.classes, scored.scores.probabilities
     empty = "No unanswered image has this prediction. Choose another list."
-    for tag, chances in zip(scored.classifier.classes, scored.scores.probabilities.T, strict=True):
-        is_open, column = scored.unanswered(TAG + tag), TAG + tag
-        paths = _surest_first(scored, is_open & (chances > 0.5), chances)
-        yield Listing(f"yes:{tag}", _PREDICTED, tag, paths, empty, column=column)
-        paths = _surest_first(scored, is_open & (chances <= 0.5), -chances)
-        yield Listing(f"no:{tag}", _PREDICTED, f"not {tag}", paths, empty, column=column)
+    if not scored.classifier.tagged:
+        rows = _open_rows(snapshot, scored, LABEL)
+        best = scored.scores.best[rows]
+        order = np.lexsort((-chances[rows, best], best))
+        parts = np.split(
+            scored.names[rows[order]], np.cumsum(np.bincount(best, minlength=len(classes)))[:-1]
+        )
+        for name, paths in zip(classes, parts, strict=True):
+            yield Listing(f"class:{name}", _PREDICTED, name, paths, empty, column=LABEL)
+        return
+    for tag, column in zip(classes, chances.T, strict=True):
+        rows = _open_rows(snapshot, scored, TAG + tag)
+        rows = rows[np.argsort(-column[rows], kind="stable")]
+        yes, no = np.split(scored.names[rows], [np.sum(column[rows] > 0.5)])
+        yield Listing(f"yes:{tag}", _PREDICTED, tag, yes, empty, column=TAG + tag)
+        yield Listing(f"no:{tag}", _PREDICTED, f"not {tag}", no[::-1], empty, column=TAG + tag)
 
 
-def _to_check(project: Project, scored: Scored) -> Iterator[Listing]:
+def _disputes(snapshot: Snapshot) -> Iterator[Listing]:
+    if paths := [name for name in snapshot.standing.disputes if name in snapshot.images.by_name]:
+        about = "People gave these different answers. Give each its right one."
+        yield Listing("disputed", TO_CHECK, "Disputed", paths, about=about, action="")
+
+
+def _to_check(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
     doubts, tagged = dict[str, str](), scored.classifier.tagged
     for path, given, likelier, _ in scored.classifier.doubts:
-        if path in project.labels.names.entries:
+        if path in snapshot.images.by_name:
             doubts.setdefault(path, f"{given if tagged else likelier}?")
+    empty = "No label is clearly contradicted by the others."
+    about = "Your other labels speak against these. Correct each, or say that it is right."
     yield Listing(
-        "wrong",
-        _TO_CHECK,
-        "Likely wrong labels",
-        list(doubts),
-        "No label is clearly contradicted by the others.",
-        "Your other labels speak against these. Correct each, or say that it is right.",
-        accepts=False,
-        notes=doubts,
+        "wrong", TO_CHECK, "Likely wrong labels", list(doubts), empty, about, "", notes=doubts
     )
     if not tagged:
-        unknown = scored.scores.unknown & scored.unanswered(LABEL)
-        yield Listing(
-            "unknown",
-            _TO_CHECK,
-            "Resemble no class",
-            _surest_first(scored, unknown, -scored.scores.likeness),
-            "Every image resembles one of your classes. Choose another list.",
-            "The least familiar first. A class that you have not named would show here.",
-        )
+        rows = _open_rows(snapshot, scored, LABEL)
+        rows = rows[scored.scores.unknown[rows]]
+        paths = scored.names[rows[np.argsort(scored.scores.likeness[rows], kind="stable")]]
+        empty = "Every image resembles one of your classes. Choose another list."
+        about = "The least familiar first. A class that you have not named would show here."
+        yield Listing("unknown", TO_CHECK, "Resemble no class", paths, empty, about, "label")
 
 
-def _answered(project: Project) -> Iterator[Listing]:
-    rows = [
-        (path, event, event.cells or {})
-        for path, event in project.labels.snapshot.labels.items()
-        if path in project.labels.names.entries
-    ]
-    rows.sort(key=lambda row: row[2].get(LABEL, ""))
-    own = [path for path, event, cells in rows if answered(cells).keys() - set(event.accepted)]
-    accepted = [path for path, event, _ in rows if event.accepted]
-    skipped = [path for path, _, cells in rows if SKIPPED in cells]
+def _answered(snapshot: Snapshot) -> Iterator[Listing]:
+    own, accepted, skipped = [], [], []
+    rows = (
+        (name, e, e.cells or {})
+        for name, e in snapshot.standing.events.items()
+        if name in snapshot.images.by_name
+    )
+    for name, event, cells in sorted(rows, key=lambda row: row[2].get(LABEL, "")):
+        own += [name] * (len(cells) > len(event.accepted) and bool(answered(cells)))
+        accepted += [name] * bool(event.accepted)
+        skipped += [name] * (SKIPPED in cells)
     for name, title, paths, about in (
         ("labelled", "Your labels", own, ""),
         ("accepted", "Accepted", accepted, "Predictions that you let stand. They are learnt from."),
         ("skipped", "Skipped", skipped, "They are not asked again, but you can label them here."),
     ):
-        yield Listing(name, _ANSWERED, title, paths, "There are none yet.", about, accepts=False)
+        yield Listing(name, _ANSWERED, title, paths, "There are none yet.", about, "")

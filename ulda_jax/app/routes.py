@@ -1,55 +1,52 @@
 """What the pages can ask for."""
 
-import threading
 from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, Flask, Response, abort, render_template, request, send_from_directory
 from werkzeug.exceptions import HTTPException
 
-from ulda_jax._base.errors import UldaError
-from ulda_jax.app import changes, explaining, notices, results
-from ulda_jax.app.access import Access
+from ulda_jax._base.errors import UldaError, UnsavedError
+from ulda_jax.app import commands, explaining, results
 from ulda_jax.app.guards import guard
 from ulda_jax.app.mapping import Mapper
 from ulda_jax.app.review import review
-from ulda_jax.app.scoring import Scorer
 from ulda_jax.app.searches import Searches
 from ulda_jax.app.session import NotReadyError, Session
 from ulda_jax.images.decoding import Entry
 from ulda_jax.labelling import page
 from ulda_jax.labelling.previews import preview, shown_as
-from ulda_jax.labels.table_file import UnsavedError
 
 _STATIC = Path(__file__).with_name("static")
 _SIDES = {"small": 256, "large": 1400, "full": 16_384}  # browsers show none much larger
 _FIRST_ROUND, _LATER_ROUNDS = 30, 10
 _WIDE_CHOICE = 600  # embedded images
 _MOST_AUDITED = 2000  # in one draw
-_MOST_REQUEST_BYTES = 2**26
+_MOST_REQUEST_BYTES = 2**22  # parsed, JSON can take 30 times its size
 _CACHED = {"Cache-Control": "private, max-age=86400"}
 
 
-def create_app(session: Session, access: Access, proxy: str) -> Flask:
+def create_app(session: Session, token: str, proxy: str) -> Flask:
     app = Flask(__name__, static_folder=None, template_folder=_STATIC)
     app.config["MAX_CONTENT_LENGTH"] = _MOST_REQUEST_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]
-    nonce = guard(app, access, proxy)
+    nonce, searches = guard(app, token, proxy), Searches()
     for routes in (
         _files(session, nonce),
-        _labels(session, access),
-        _looking(session),
+        _labels(session, searches),
+        _looking(session, searches),
         _results(session),
     ):
-        app.register_blueprint(routes, url_prefix=f"/{access.home}/{access.token}")
+        app.register_blueprint(routes, url_prefix=f"/{token}")
 
     @app.errorhandler(UldaError)
     @app.errorhandler(OSError)
+    @app.errorhandler(RecursionError)
     @app.errorhandler(HTTPException)
     def explain(error: Exception) -> Response:
         if isinstance(error, HTTPException):
             return Response(error.description, error.code, mimetype="text/plain")
-        # A page drops a change that gets 400, and tries any other again.
+        # A page drops a command that gets 400, and tries any other again.
         passing = isinstance(error, NotReadyError | UnsavedError | OSError)
         text = str(error).encode(errors="replace")
         return Response(text, 503 if passing else 400, mimetype="text/plain")
@@ -57,19 +54,23 @@ def create_app(session: Session, access: Access, proxy: str) -> Flask:
     return app
 
 
-def _sent(name: str, kind: Any, default: Any = None) -> Any:
-    """A field of the request's JSON. Lists are of paths."""
+def _sent(name: str, kind: Any, default: Any = None, of: type = str) -> Any:
+    """A field of the request's JSON. Lists are of paths, unless they are `of` something else."""
     body = request.get_json()
     value = body.get(name) if isinstance(body, dict) else None
     value = default if value is None else value
-    paths = value if isinstance(value, list) else []
-    if not isinstance(value, kind) or not all(isinstance(path, str) for path in paths):
+    items = value if isinstance(value, list) else []
+    if not isinstance(value, kind) or not all(isinstance(item, of) for item in items):
         abort(400, f"The request lacks a proper {name}.")
     return value
 
 
 def _image(session: Session, path: str) -> Entry:
-    return session.project.labels.names.entries.get(path) or abort(404, "That is not an image.")
+    """The picture that the page means, which may have been renamed since."""
+    name = session.project.find(path, request.args.get("picture", ""))
+    return session.project.record.locator.images.by_name.get(name or "") or abort(
+        404, "That is not an image."
+    )
 
 
 def _files(session: Session, nonce: str) -> Blueprint:
@@ -98,57 +99,68 @@ def _files(session: Session, nonce: str) -> Blueprint:
     return routes
 
 
-def _labels(session: Session, access: Access) -> Blueprint:
-    routes, changing = Blueprint("labels", __name__), threading.Lock()
+def _labels(session: Session, searches: Searches) -> Blueprint:
+    routes = Blueprint("labels", __name__)
+
+    def table() -> dict[str, Any]:
+        known = request.args.get("start", ""), request.args.get("revision", -1, int)
+        return {"table": session.revisions.since(session.project, *known)}
+
+    def pictures(paths: list[str]) -> dict[str, Any]:
+        locator = session.project.record.locator
+        there = [path for path in paths if path in locator.images.by_name]
+        return {"paths": there, "pictures": dict(zip(there, locator.digests(there), strict=True))}
 
     @routes.get("/state")
     def state() -> dict[str, Any]:
-        found = session.state(request.args.get("start", ""), request.args.get("version", -1, int))
-        news = [notice for notice in found.get("notices", []) if not access.is_done(notice["id"])]
-        return found | {"notices": news, "renewal": {"secret": access.secret, "port": access.port}}
+        return session.state(request.args.get("start", ""), request.args.get("revision", -1, int))
 
-    @routes.post("/change")
-    def change() -> dict[str, Any]:
-        project, name, notice = session.project, _sent("id", str, ""), _sent("dismiss", str, "")
-        with changing:
-            if not (name and access.is_done(name)):
-                changes.apply(project.labels, request.get_json())
-                if _sent("remedy", bool, False):
-                    notices.remedy(project, notice)
-                if notice:
-                    access.mark_done(notice, lasting=True)
-                # A browser may hold further copies of a change that had to wait.
-                access.mark_done(name, lasting=_sent("late", bool, False))
-        return session.rows()
+    @routes.post("/command")
+    def command() -> dict[str, Any]:
+        project = session.project
+        commands.run(project, request.get_json(), lambda name: searches.selected(project, name))
+        return table()
+
+    @routes.post("/dismiss")
+    def dismiss() -> dict[str, Any]:
+        session.dismissed.add(_sent("id", str)[:16])
+        return {}
+
+    @routes.post("/pictures")
+    def pictures_now() -> dict[str, Any]:
+        return pictures(_sent("paths", list))
 
     @routes.post("/suggestions")
-    def suggestions() -> list[str]:
+    def suggestions() -> dict[str, Any]:
         project = session.project
-        waiting = [p for p in _sent("waiting", list, []) if p in project.labels.names.entries]
-        count = max(_FIRST_ROUND - len(project.answers().entries) - len(waiting), _LATER_ROUNDS)
+        waiting = pictures(_sent("waiting", list, []))["paths"]
+        count = max(
+            _FIRST_ROUND - len(project.record.standing.events) - len(waiting), _LATER_ROUNDS
+        )
         if project.features.remaining and len(project.features.embedded().entries) < _WIDE_CHOICE:
             count = _LATER_ROUNDS  # the rest are better chosen once there are more to choose from
-        return project.suggest(count, exclude=waiting)
+        return pictures(project.suggest(count, exclude=waiting))
 
     @routes.post("/audit")
     def draw() -> dict[str, Any]:
         if not 1 <= (size := _sent("size", int)) <= _MOST_AUDITED:
             raise UldaError(f"Draw 1 to {_MOST_AUDITED:,} images at a time.")
-        results.extend_audit(session.project, size)
-        return session.rows()
+        if not session.project.audit(size):
+            raise UldaError("You have answered for every image already.")
+        return table()
 
     return routes
 
 
-def _looking(session: Session) -> Blueprint:
-    routes = Blueprint("looking", __name__)
-    scorer, searches, mapper = Scorer(), Searches(), Mapper()
+def _looking(session: Session, searches: Searches) -> Blueprint:
+    routes, mapper = Blueprint("looking", __name__), Mapper()
 
     @routes.post("/review")
     def lists() -> dict[str, Any]:
         wanted = _sent("list", str, ""), _sent("surest", bool, True)
-        pages = _sent("passed", list, []), _sent("held", list, [])
-        return review(session.project, scorer, searches, *wanted, *pages)
+        return review(
+            session.project, searches, *wanted, _sent("passed", list, []), _sent("held", list, [])
+        )
 
     @routes.post("/nearest")
     def nearest() -> list[str]:
@@ -164,11 +176,12 @@ def _looking(session: Session) -> Blueprint:
 
     @routes.post("/map")
     def folder_map() -> dict[str, Any]:
-        return mapper(session.project, scorer, _sent("by", str, ""), _sent("known", str, ""))
+        return mapper(session.project.snapshot(), _sent("by", str, ""), _sent("known", str, ""))
 
     @routes.post("/selection")
     def selection() -> dict[str, str]:
-        return {"list": searches.select(_sent("paths", list))}
+        paths = mapper.paths(_sent("layout", str), _sent("rows", list, of=int))
+        return {"list": searches.select(session.project, paths)}
 
     return routes
 
@@ -178,20 +191,18 @@ def _results(session: Session) -> Blueprint:
 
     @routes.get("/report")
     def report() -> dict[str, Any]:
-        return results.report(session.project)
+        results.whole(session.project.snapshot())
+        return session.project.report()
 
-    @routes.post("/report.html")
-    def report_page() -> Response:
-        return Response(results.report_file(session.project), mimetype="application/octet-stream")
+    @routes.get("/groups")
+    def groups() -> list[str]:
+        return sorted(set(session.project.groups.values()))
 
-    @routes.post("/predictions.csv")
-    def predictions() -> Response:
-        content = results.predictions_file(session.project, _sent("unknown", bool, False))
-        return Response(content, mimetype="text/csv")
-
-    @routes.post("/classifier.ulda")
-    def classifier() -> Response:
-        content = results.classifier_file(session.project)
+    @routes.post("/<any('report.html', 'figures.zip', 'predictions.csv', 'classifier.ulda'):name>")
+    def file(name: str) -> Response:
+        content = results.file(
+            session.project, name, _sent("unknown", bool, False), _sent("contrast", list, [])
+        )
         return Response(content, mimetype="application/octet-stream")
 
     @routes.post("/sort")

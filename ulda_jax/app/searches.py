@@ -1,90 +1,126 @@
 """Review's lists that the user asks for: more of a kind, a lasso's catch, the rows to check."""
 
 import secrets
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.app.results import report
-from ulda_jax.labelling.project import Project
-from ulda_jax.labels.history import LABEL, SKIPPED, TAG
+from ulda_jax.app.results import whole
+from ulda_jax.importers.cells import SKIPPED, answered
+from ulda_jax.labelling import fitting, suggestions
+from ulda_jax.labelling.snapshot import Snapshot
+from ulda_jax.project import Project
+from ulda_jax.reporting import report
 
+TO_CHECK, _FOUND = "To check", "Found"
 _MOST_FOUND = 240
 _MOST_KEPT = 16
 
 
-class Search(NamedTuple):
+class Listing(NamedTuple):
+    id: str
+    section: str
     title: str
-    paths: list[str]
-    empty: str
-    about: str
+    paths: Any  # a sequence, or None if they are found only when the list is opened
+    empty: str = ""  # what to say if it is
+    about: str = ""
+    action: str = "accept"  # for the rest of a page: accept, label, check, or none
+    column: str = ""  # that all its images are predicted alike in. `paths` has the surest first
+    notes: Mapping[str, str] = {}
+    example: str = ""  # the image that they are like
+
+    def summary(self) -> dict[str, Any]:
+        names = ("id", "section", "title", "empty", "about", "action", "example")
+        size = None if self.paths is None else len(self.paths)
+        return {n: getattr(self, n) for n in names} | {"size": size, "predicts": bool(self.column)}
 
 
 class Searches:
     """A list's id is its kind and its argument, as in `like:cat/1.png` or `target:0.95`."""
 
     def __init__(self) -> None:
-        self._kept: dict[object, list[str]] = {}
+        self._kept: dict[object, Any] = {}
 
-    def select(self, paths: Sequence[str]) -> str:
+    def select(self, project: Project, paths: Sequence[str]) -> str:
         """The id of a new list of these images."""
-        self._keep(list_id := f"selected:{secrets.token_hex(4)}", list(paths))
+        self._keep(list_id := f"selected:{secrets.token_hex(4)}", (project.losses, list(paths)))
         return list_id
 
-    def find(self, project: Project, list_id: str, again: bool) -> Search | None:
-        """None for any other list. A search is run `again` only when the user turns the page."""
-        kind, _, argument = list_id.partition(":")
-        if kind not in ("selected", "like", "text", "target"):
-            return None
-        title = {"selected": "Selected on the map", "text": f"“{argument}”"}.get(kind, "")
-        try:
-            if kind == "selected":
-                images = project.labels.names.entries
-                paths = [path for path in self._kept.get(list_id, []) if path in images]
-                paths = list(dict.fromkeys([*_unanswered(project, paths), *paths]))
-                return Search(title, paths, "Select the images again.", "The unanswered first.")
-            if kind == "target":
-                return self._for_target(project, argument)
-            title = title or f"Like {argument.rpartition('/')[2]}"
-            if again or list_id not in self._kept:
-                self._keep(list_id, _like(project, argument, kind == "text"))
-        except UldaError as error:
-            return Search(title or "For a target accuracy", [], str(error), "")
-        paths = _unanswered(project, self._kept[list_id])
-        return Search(title, paths, "No unlabelled image is left to find.", "The most alike first.")
+    def selected(self, project: Project, list_id: str) -> list[str]:
+        """Once files have been renamed or removed, its paths may be those of other pictures."""
+        if (
+            not list_id.startswith("selected:")
+            or self._kept.get(list_id, [-1])[0] != project.losses
+        ):
+            raise UldaError("Select the images again.")
+        return self._kept[list_id][1]
 
-    def _for_target(self, project: Project, argument: str) -> Search:
+    def find(self, project: Project, list_id: str, again: bool) -> Listing | None:
+        """None for any other list. A search is run `again` only when the user turns the page."""
+        snapshot, (kind, _, argument) = project.snapshot(), list_id.partition(":")
+        titles = {"selected": "Selected on the map", "text": f"“{argument}”"}
+        titles |= {"like": f"Like {argument.rpartition('/')[2]}", "target": "For a target accuracy"}
+        if kind not in titles:
+            return None
+        listing = Listing(list_id, TO_CHECK if kind == "target" else _FOUND, titles[kind], [])
+        try:
+            if kind == "target":
+                return self._for_target(snapshot, listing, argument)
+            if kind == "selected":
+                paths = self.selected(project, list_id)
+                paths = list(dict.fromkeys([*_unanswered(snapshot, paths), *paths]))
+                return listing._replace(paths=paths, about="The unanswered first.")
+            if kind == "like" and argument not in snapshot.images.by_name:
+                raise UldaError(f"{argument} is not one of the images.")
+            if again or list_id not in self._kept:
+                like = [argument] if kind == "like" else argument
+                self._keep(list_id, suggestions.choose(snapshot, _MOST_FOUND, like=like))
+        except UldaError as error:
+            return listing._replace(empty=str(error))
+        return listing._replace(
+            paths=_unanswered(snapshot, self._kept[list_id]),
+            example=argument if kind == "like" else "",
+            empty="No unlabelled image is left to find.",
+            about="The most alike first.",
+        )
+
+    def _for_target(self, snapshot: Snapshot, listing: Listing, argument: str) -> Listing:
         try:
             target = float(argument)
         except ValueError as error:
             raise UldaError(f"A target is a fraction, such as 0.95, not {argument}.") from error
-        if not project.answers(audit=True).entries:
+        if not any(one.reached for one in snapshot.draws):
             raise UldaError("This needs an audit. Answer 30 random images or more in that step.")
-        # Each answer would reorder the queue, so it stands until the audit or the folder changes.
-        audit = tuple(event.id for event in project.labels.snapshot.audit.values())
-        if (key := (target, audit, len(project.folder.entries))) not in self._kept:
-            self._keep(key, report(project, target)["target"]["paths"])
-        queue = self._kept[key]
-        paths = _unanswered(project, queue)
+        # Checking its rows changes no fit, so the queue stands until other work does.
+        state = fitting.fit(whole(snapshot)).classifier, snapshot.features
+        if any(a is not b for a, b in zip(self._kept.get(listing.id, (0, 0)), state, strict=False)):
+            self._keep(listing.id, (*state, report.build(snapshot, target)["target"]))
+        found = self._kept[listing.id][2]
+        queue = found["paths"]
+        paths = [path for path in queue if not snapshot.is_checked(path)]
         done = f"You have checked all {len(queue):,}." if queue else "No row needs checking."
         about = f"{len(paths):,} of {len(queue):,} rows are left, the least sure first. With those "
         about += f"right, the table reaches {target:.0%}, with 90% confidence."
+        if longer := found.get("longer_audit"):
+            about += " Auditing {answers:,} more would leave about {rows:,}.".format(**longer)
         empty = f"{done} The Audit step has the table's accuracy."
-        return Search(f"To reach {target:.0%}", paths, empty, about if paths else "")
+        return listing._replace(
+            title=f"To reach {target:.0%}",
+            paths=paths,
+            empty=empty,
+            about=about * bool(paths),
+            action="check",
+        )
 
-    def _keep(self, key: object, paths: list[str]) -> None:
-        self._kept = dict([*self._kept.items()][-_MOST_KEPT:]) | {key: paths}
+    def _keep(self, key: object, found: Any) -> None:
+        self._kept = dict([*self._kept.items()][-_MOST_KEPT:]) | {key: found}
 
 
-def _like(project: Project, query: str, is_text: bool) -> list[str]:
-    if not is_text and query not in project.labels.names.entries:
-        raise UldaError(f"{query} is not one of the images.")
-    return project.suggest(_MOST_FOUND, like=query if is_text else [query])
-
-
-def _unanswered(project: Project, paths: list[str]) -> list[str]:
-    snapshot = project.labels.snapshot
-    columns = {TAG + tag for tag in snapshot.tags} or {LABEL}
-    cells = ((path, (event.cells or {}).keys()) for path, event in snapshot.labels.items())
-    done = {path for path, given in cells if SKIPPED in given or columns <= given}
-    return [path for path in paths if path not in done]
+def _unanswered(snapshot: Snapshot, paths: list[str]) -> list[str]:
+    standing, wanted = snapshot.standing, max(len(snapshot.standing.tags), 1)
+    cells = (
+        (path, (e.cells or {}) if (e := standing.event(path)) else {})
+        for path in paths
+        if path in snapshot.images.by_name
+    )
+    return [path for path, said in cells if SKIPPED not in said and len(answered(said)) < wanted]

@@ -1,18 +1,23 @@
 """Serving the app on loopback."""
 
+import html
 import logging
 import os
+import secrets
 import socket
+import tempfile
 import threading
+import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from waitress.server import TcpWSGIServer
 from waitress.wasyncore import close_all
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.app.access import Access
+from ulda_jax._base.files import cache_dir, write_text
 from ulda_jax.app.routes import create_app
 from ulda_jax.app.session import Session
 
@@ -37,22 +42,47 @@ def serving(session: Session, port: int = 0, proxy: str = "") -> Iterator[str]:
         raise UldaError(f"A port is 0 to 65535, not {port}.")
     proxy = _proxy_address(proxy)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever requests wait
-    access = Access(session.table)
-    with _bound(port, access.port) as listener:
-        access.listen_on(listener.getsockname()[1])
-        root = proxy.replace("{port}", str(access.port))
-        app = create_app(session, access, root)
+    # Labels that wait in a browser are kept by port, so the next start takes the same.
+    last = cache_dir("app") / f"{session.name}.port"
+    with _bound(port, int(last.read_text()) if last.exists() else 0) as listener:
+        port, token = listener.getsockname()[1], secrets.token_hex(16)
+        with suppress(UldaError):
+            write_text(last, str(port))
+        root = proxy.replace("{port}", str(port))
+        app = create_app(session, token, root)
         channels: dict[int, object] = {}
-        settings = {"host": _HOST, "port": access.port, "threads": _THREADS}
+        settings = {"host": _HOST, "port": port, "threads": _THREADS}
         server = TcpWSGIServer(app, channels, _sock=listener, bind_socket=False, **settings)
         thread = threading.Thread(target=server.run, daemon=True)
         thread.start()
         try:
-            yield f"{root or f'http://{_HOST}:{access.port}'}/{access.home}/{access.token}/"
+            yield f"{root or f'http://{_HOST}:{port}'}/{token}/"
         finally:
             server.task_dispatcher.shutdown()  # lets a write that has begun finish
             server.trigger.pull_trigger(lambda: close_all(channels))
             thread.join()
+
+
+@contextmanager
+def opened_in_browser(address: str) -> Iterator[None]:
+    """Open an address without putting its token on a command line, which other users can read.
+
+    Args:
+        address: From `serving`.
+
+    Returns:
+        A context, for as long as which a private page leads there.
+    """
+    with tempfile.TemporaryDirectory(prefix="ulda_jax-") as folder:
+        link = html.escape(address)
+        text = (
+            f'<meta http-equiv="refresh" content="0;url={link}"><a href="{link}">Open the app</a>'
+        )
+        (page := Path(folder, "open.html")).touch(0o600)
+        page.write_text(f"<!doctype html>{text}", "utf-8")
+        # A text browser would hold this thread until it is closed.
+        threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
+        yield
 
 
 def _proxy_address(given: str) -> str:

@@ -1,7 +1,7 @@
 """One run of the app: the work that goes on behind it, and how far that has got."""
 
+import hashlib
 import os
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,12 +10,10 @@ from typing import Any
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike, as_path, in_bucket
-from ulda_jax.app.changes import cells_of
 from ulda_jax.app.explaining import abilities
-from ulda_jax.app.notices import notices
-from ulda_jax.app.watching import FolderWatcher
+from ulda_jax.app.table import Revisions, notices
 from ulda_jax.images.folders import canonical
-from ulda_jax.labelling.project import Project
+from ulda_jax.project import Project
 
 _SECONDS_TO_TELL = 4
 _REFRESH_SECONDS, _RESCAN_SECONDS, _BUCKET_SECONDS = 0.3, 2.0, 60.0
@@ -37,9 +35,10 @@ class Session:
     def __init__(self, images: PathLike, table: PathLike) -> None:
         self.table = as_path(table)
         self._project: Project | None = None
-        self._watcher = FolderWatcher(images)
-        self._name = canonical(os.path.basename(os.path.abspath(images)))  # noqa: PTH100, PTH119
-        self._start = secrets.token_hex(8)  # the table's versions are counted from each start
+        where = os.fsencode(self.table if in_bucket(self.table) else self.table.resolve())
+        self.name = hashlib.sha256(where).hexdigest()[:16]  # the same at each start
+        self.revisions, self.dismissed = Revisions(), set[str]()
+        self._folder = canonical(os.path.basename(os.path.abspath(images)))  # noqa: PTH100, PTH119
         self._progress = {"task": "Starting", "done": 0, "total": 0}
         self._problems = dict.fromkeys(("embed", "refresh", "rescan"), "")  # each is tried again
         self._failure, self._watched, self._told = "", False, threading.Event()
@@ -75,18 +74,18 @@ class Session:
         Returns:
             A context that is entered once the first images are embedded, and ends the work behind.
         """
-        if project.labels.path != self.table:
+        if project.record.path != self.table:
             raise UldaError(f"{self.table} holds predictions. Give a label table before it.")
         project.features.early = True
         project.features.embedded()
-        project.labels.save()
+        project.record.save()
         pause = _RESCAN_SECONDS if in_bucket(self.table) else _REFRESH_SECONDS
         rescan_pause = _BUCKET_SECONDS if in_bucket(project.folder.path) else _RESCAN_SECONDS
         stop = threading.Event()
         work = {
-            "embed": (lambda: project.features.embed_behind(stop), _RESCAN_SECONDS, 1.0),
-            "refresh": (project.labels.save, pause, 0.1),
-            "rescan": (lambda: self._watcher.check(project), rescan_pause, _MOST_BUSY),
+            "embed": (lambda: _embed(project, stop), _REFRESH_SECONDS, 1.0),
+            "refresh": (project.record.save, pause, 0.1),
+            "rescan": (project.rescan, rescan_pause, _MOST_BUSY),
         }
         threads = [
             threading.Thread(target=self._repeat, args=(name, stop, *task), daemon=True)
@@ -99,7 +98,7 @@ class Session:
             yield
         finally:
             stop.set()
-            project.labels.save()
+            project.record.save()
             for thread in threads:
                 thread.join()
 
@@ -123,53 +122,42 @@ class Session:
             raise NotReadyError("The app is starting.")
         return self._project
 
-    def state(self, start: str, version: int) -> dict[str, Any]:
+    def state(self, start: str, revision: int) -> dict[str, Any]:
         """Give a page what it shows on every screen.
 
         Args:
             start: The start of the app from which the page has the table.
-            version: That table's version.
+            revision: That table's revision.
 
         Returns:
-            The phase, progress and notices, and the table unless the page has it.
+            The phase, progress and notices, and whatever the page lacks of the table.
         """
-        self._watched = True
+        self._watched, about = True, {"folder": self._folder, "name": self.name}
         if self._failure:
             self._told.set()
-            return {"folder": self._name, "phase": "failed", "problem": self._failure}
+            return about | {"phase": "failed", "problem": self._failure}
         if not (project := self._project):
-            return {"folder": self._name, "phase": "loading", **self._progress}
-        known = (start, version) == (self._start, project.labels.snapshot.version)
-        images = len(project.folder.entries)
-        return {
-            "folder": self._name,
+            return about | {"phase": "loading", **self._progress}
+        table, features = self.revisions.since(project, start, revision), project.features
+        images = len(features.folder.entries) - len(
+            features.unreadable.keys() - features.folder.skipped.keys()
+        )
+        news = notices(project, self.revisions.missing)
+        return about | {
             "phase": "ready",
             **self._progress,
             "images": images,
-            "embedded": images - project.features.remaining,
+            "embedded": images - features.remaining,
+            "losses": project.losses,
             "tableName": canonical(self.table.name),
             "tablePath": canonical(str(self.table)),
-            "table": None if known else self.rows(),
-            "problem": project.labels.problem or max(self._problems.values(), default=""),
-            "notices": notices(project),
+            "table": table,
+            "problem": project.record.problem or max(self._problems.values(), default=""),
+            "notices": [notice for notice in news if notice["id"] not in self.dismissed],
             **abilities(project),
         }
 
-    def rows(self) -> dict[str, Any]:
-        """Give a page the table.
 
-        Returns:
-            Its version, its tags, and the cells of the labels and of the audit's answers.
-        """
-        labels = self.project.labels
-        snapshot = labels.snapshot
-        return {
-            "start": self._start,
-            "version": snapshot.version,
-            "tags": snapshot.tags,
-            "rows": [(path, cells_of(event)) for path, event in snapshot.labels.items()],
-            "audit": [(path, cells_of(event)) for path, event in snapshot.audit.items()],
-            "missing": list(
-                (snapshot.labels | snapshot.audit).keys() - labels.names.entries.keys()
-            ),
-        }
+def _embed(project: Project, stop: threading.Event) -> None:
+    while project.features.remaining and not stop.wait(0.01):
+        project.features.embed_more()

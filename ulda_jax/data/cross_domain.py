@@ -15,7 +15,7 @@ from ulda_jax.data.datasets import Dataset, open_dataset
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import files_of
-from ulda_jax.labels.sheets import read_text
+from ulda_jax.importers.sheets import read_text
 
 _ISIC = "ISIC2018_Task3_Training_GroundTruth"
 _FINDINGS = (

@@ -14,8 +14,8 @@ from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.folders import class_folders, files_of, scan, walk
 from ulda_jax.images.reports import listed
-from ulda_jax.labels.file_lookup import FileLookup
-from ulda_jax.labels.tables import read_table
+from ulda_jax.importers.file_lookup import FileLookup
+from ulda_jax.importers.tables import read_table
 
 SPLITS = {
     "train": ("train", "training"),

@@ -109,6 +109,19 @@ def _facts_of(images: Sequence[Whole], progress: Progress) -> list[Facts]:
     return facts
 
 
+def stamps_of(entries: Sequence[Entry]) -> dict[str, bytes]:
+    """Take note of some images' files, without reading them.
+
+    Args:
+        entries: The images.
+
+    Returns:
+        By name, something that changes whenever the file does.
+    """
+    cwd = str(Path.cwd())
+    return {entry.name: _stamp(entry.content, cwd) for entry in entries}
+
+
 def still_holds(facts: Facts, entry: Entry) -> bool:
     """Check that a file has not changed since it was surveyed.
 

@@ -15,7 +15,7 @@ from ulda_jax.inference.proportions import Estimate, Z
 
 ByStratum = Float[np.ndarray, "figures strata"]
 
-_CUTS = (0.1, 0.5, 0.9)  # of the predicted probability, between strata
+CUTS = (0.1, 0.5, 0.9)  # of the predicted probability, between strata
 
 
 def shares(predicted: ArrayLike, rows: ArrayLike, answers: ArrayLike) -> list[Estimate]:
@@ -43,10 +43,10 @@ def shares(predicted: ArrayLike, rows: ArrayLike, answers: ArrayLike) -> list[Es
         raise UldaError("Give predictions as [images, classes], and answers as [rows, classes].")
     if len(np.unique(rows)) < len(rows):
         raise UldaError("A sample holds no image twice.")
-    strata = np.digitize(predicted, _CUTS, right=True)
+    strata = np.digitize(predicted, CUTS, right=True)
 
     def totals(values: ArrayLike, among: np.ndarray | slice = rows) -> ByStratum:
-        sums = [np.sum(values * (strata[among] == s), axis=0) for s in range(len(_CUTS) + 1)]
+        sums = [np.sum(values * (strata[among] == s), axis=0) for s in range(len(CUTS) + 1)]
         return np.stack(sums, axis=1).astype(float)
 
     sizes, drawn = totals(1, slice(None)), totals(1)
@@ -59,7 +59,9 @@ def shares(predicted: ArrayLike, rows: ArrayLike, answers: ArrayLike) -> list[Es
     unseen = (sizes - drawn) / (sizes - 1).clip(1)  # the correction for a finite population
 
     def least(count: ByStratum) -> np.ndarray:
-        return np.maximum(_lower(weights, count, drawn, unseen), count.sum(axis=1) / len(predicted))
+        return np.maximum(
+            lower_bound(weights, count, drawn, unseen), count.sum(axis=1) / len(predicted)
+        )
 
     return _estimates(values, least(yes), 1 - least(no))
 
@@ -84,7 +86,9 @@ def balanced_accuracy(right: ArrayLike, classes: ArrayLike) -> Estimate:
     members = np.unique(classes, return_inverse=True)[1]
     drawn, hits = np.bincount(members)[None], np.bincount(members, np.asarray(right, float))[None]
     weights = np.full(drawn.shape, 1 / drawn.size)
-    low, missed = (_lower(weights, x, drawn, np.ones(drawn.shape)) for x in (hits, drawn - hits))
+    low, missed = (
+        lower_bound(weights, x, drawn, np.ones(drawn.shape)) for x in (hits, drawn - hits)
+    )
     return _estimates((hits / drawn).mean(axis=1), low, 1 - missed)[0]
 
 
@@ -93,7 +97,9 @@ def _estimates(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[Es
     return [Estimate(*row) for row in table.clip(0, 1).tolist()]
 
 
-def _lower(weights: ByStratum, count: ByStratum, drawn: ByStratum, unseen: ByStratum) -> np.ndarray:
+def lower_bound(
+    weights: ByStratum, count: ByStratum, drawn: ByStratum, unseen: ByStratum
+) -> np.ndarray:
     """The least weighted sum of rates that the score test allows. One stratum gives Wilson's.
 
     The likeliest rates with a given sum lie on a path with one parameter, a Lagrange multiplier.

@@ -7,10 +7,12 @@ and keeps a few right answers from being taken for certainty.
 import numpy as np
 
 ENOUGH_TO_CALIBRATE = 5
+ENOUGH_SAMPLED = 30
 
 _LOGS = np.linspace(-3.2, 3.2, 33)  # of the factors on the usual scale
 _PRIOR = -0.5 * np.square(_LOGS / 0.8)
 _CLASS_DEVIATION = 0.4  # of a class's log scale from the common one
+_SHIFT_DEVIATION = 0.7  # of the log odds by which a class is predicted too often
 _SLIP_RATES = np.array([0.01, 0.03, 0.1])[:, None, None]
 
 
@@ -33,6 +35,26 @@ def class_scales(logits: np.ndarray, labels: np.ndarray, own_logits: np.ndarray)
     # The first labels are typical images, which are easier than the rest.
     caution = 1 - 5 / max(len(own_logits), 30)
     return (caution * usual * np.exp(_LOGS @ softmax(near + by_class, axis=0))).astype(np.float32)
+
+
+def class_shifts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What to add to each class's logit, so that a random sample's held-out `logits` fit best.
+
+    A head treats the classes as about equally common, which gives a rare one too many images.
+    """
+    shifts = np.zeros(logits.shape[1])
+    if len(labels) < ENOUGH_SAMPLED:
+        return shifts.astype(np.float32)
+    usual = _usual_scale(logits)
+    scale = usual * np.exp(
+        softmax(_PRIOR + np.log(_chances(usual * logits, labels)).sum(1)) @ _LOGS
+    )
+    counts, precision = np.bincount(labels, minlength=len(shifts)), _SHIFT_DEVIATION**-2
+    for _ in range(30):  # Newton's method on each class alone, at half the step
+        chances = softmax(scale * logits + shifts)
+        slope = counts - chances.sum(axis=0) - precision * shifts
+        shifts += (slope / ((chances * (1 - chances)).sum(axis=0) + precision) / 2).clip(-1, 1)
+    return (shifts / scale).astype(np.float32)
 
 
 def chances_of_slips(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

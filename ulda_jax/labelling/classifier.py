@@ -1,30 +1,40 @@
 """A fitted classifier: everything between an image file and its label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
-from ulda_jax._base.errors import UldaError
+from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.geometry.vectors import unit
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Folder, Images, scan
+from ulda_jax.importers.corrections import UNKNOWN
 from ulda_jax.labelling import calibration, head_fits, predictions, tags
-from ulda_jax.labelling.audit import Audit
 from ulda_jax.labelling.decision import CrossValidation, Rule, Scores
 from ulda_jax.labelling.doubts import Doubt
 from ulda_jax.labelling.predictions import Given, Prediction, PredictionList
-from ulda_jax.labels.corrections import UNKNOWN
+from ulda_jax.labelling.recalls import Audit
 from ulda_jax.store import bundle, checkpoints, packing
 from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.embedding import Embedded, embed_folder
 
 _ROWS_AT_A_TIME = 1024
+# Of the images that a classifier was fitted among, about a tenth are unlike every class.
+_FEWEST_TO_JUDGE, _UNFAMILIAR = 20, 0.25
+
+
+class Remembered(NamedTuple):
+    """What a classifier was fitted to, so that it can go on learning."""
+
+    digests: Sequence[str]
+    features: np.ndarray
+    answers: Sequence[Any]
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +57,8 @@ class Classifier:
         spread: The weight that the head `auto` gave to the unlabelled images.
         refined: Whether they shaped another head.
         made_by: The versions, model and settings that it was fitted with.
+        examples: The features and answers that it was fitted to. Given as a project's model, it
+            goes on from them.
     """
 
     model: AnyModel | None  # None for a fit to bare features
@@ -61,6 +73,7 @@ class Classifier:
     spread: float = 0.0
     refined: bool = False
     made_by: Mapping[str, Any] | None = None
+    examples: Remembered | None = None
 
     def __repr__(self) -> str:
         kind = "tags" if self.tagged else "classes"
@@ -87,10 +100,14 @@ class Classifier:
             A list of `(path, label, confidence, note)` in order of path. Each has `probabilities`
             by class, and the list has them as an array.
         """
-        self._check_unknown(unknown)
+        check_unknown(self, unknown)
         folder = scan(images)
         embedded = embed_folder(self.network, folder, progress)
-        return self.predict_embedded(embedded, folder, unknown=unknown)
+        scores = self.scores(embedded.rows)
+        if note := unfamiliar_note(scores.unknown):
+            warn(note)
+        own = predictions.recognise(self.given, embedded, folder)
+        return prediction_rows(self, embedded, folder, scores, own, unknown)
 
     def scores(self, features: Any) -> Scores:
         """Apply the head alone, whatever the user said of these images.
@@ -125,33 +142,14 @@ class Classifier:
         Returns:
             As for `predict`.
         """
-        self._check_unknown(unknown)
-        scores = self.scores(embedded.rows)
-        paths = predictions.as_paths(folder, [entry.name for entry in embedded.entries])
         own = predictions.recognise(self.given, embedded, folder)
-        if self.tagged:
-            rows = predictions.tag_rows(paths, scores.probabilities, self.classes, own)
-        else:
-            rows = predictions.class_rows(paths, scores, self.classes, own, unknown)
-        unread = predictions.as_paths(folder, list(embedded.skipped))
-        for path, why in zip(unread, embedded.skipped.values(), strict=True):
-            rows.append(Prediction(path, "", None, predictions.SKIPPED_NOTE + why))
-        return PredictionList(predictions.in_order(folder, rows), self.classes)
-
-    def _check_unknown(self, unknown: bool) -> None:
-        if unknown and self.tagged:
-            raise UldaError("Only classes can be unknown. With tags, such an image gets none.")
-        if unknown and UNKNOWN in self.classes:
-            raise UldaError(
-                f"A class is already called '{UNKNOWN}'. Rename it to mark unknown images."
-            )
+        return prediction_rows(self, embedded, folder, self.scores(embedded.rows), own, unknown)
 
     def save(self, path: PathLike) -> None:
-        """Write one file that holds the network and the head, and needs no run folder.
+        """Write one file that holds the network and the head, and no image's name.
 
         Args:
-            path: It ends in `.ulda`. An `.onnx` file of ours with the same name is then out of
-                date, and is deleted.
+            path: It ends in `.ulda`.
         """
         if (file := as_path(path)).suffix != bundle.SUFFIX:
             raise UldaError(f"A classifier's file must end in {bundle.SUFFIX}, unlike {path}.")
@@ -163,11 +161,14 @@ class Classifier:
             "check": self.check._asdict(),
             "given": self.given,
             "made_by": self.made_by,
+            "spread": self.spread,
+            "refined": self.refined,
         }
         arrays["rule"] = self.rule._replace(fitted=jax.tree.leaves(self.rule.fitted))
+        if self.examples:
+            digests, arrays["examples"], answers = self.examples
+            description["examples"] = [digests, answers]
         bundle.write_bundle(file, description, checkpoints.flatten(arrays))
-        if (onnx := file.with_suffix(".onnx")).exists() and b"ulda_jax" in onnx.read_bytes():
-            onnx.unlink()
 
     @classmethod
     def load(cls, path: PathLike, *, backbone: str = "", head: str = "") -> "Classifier":
@@ -189,6 +190,7 @@ class Classifier:
         stored = checkpoints.subtree(arrays, "rule")
         leaves = [stored["fitted"][str(number)] for number in range(len(stored["fitted"]))]
         fitted = head_fits.restore(head, leaves, *stored["directions"].shape)
+        examples = description.get("examples")
         return cls(
             model,
             head,
@@ -197,7 +199,10 @@ class Classifier:
             CrossValidation(**description["check"]),
             description["tagged"],
             [Given(*one) for one in description["given"]],
+            spread=description["spread"],
+            refined=description["refined"],
             made_by=description["made_by"],
+            examples=examples and Remembered(examples[0], arrays["examples"], examples[1]),
         )
 
     def save_onnx(self, path: PathLike) -> None:
@@ -222,3 +227,53 @@ class Classifier:
             outputs.append("likeness")
             about["unknown_below"] = float(rule.threshold)
         export_onnx(as_path(path), self.network, decide, outputs, about)
+
+
+def check_unknown(classifier: Classifier, unknown: bool) -> None:
+    if unknown and classifier.tagged:
+        raise UldaError("Only classes can be unknown. With tags, such an image gets none.")
+    if unknown and UNKNOWN in classifier.classes:
+        raise UldaError(f"A class is already called '{UNKNOWN}'. Rename it to mark unknown images.")
+
+
+def answer_of(classifier: Classifier, chances: np.ndarray) -> Any:
+    """What one image's probabilities amount to: a class, or `{tag: True or False}`."""
+    if classifier.tagged:
+        return dict(zip(classifier.classes, (chances > 0.5).tolist(), strict=True))
+    return classifier.classes[chances.argmax()]
+
+
+def unfamiliar_note(unknown: np.ndarray) -> str:
+    """What to tell the user, if too many of their images are `unknown` to a classifier."""
+    if len(unknown) < _FEWEST_TO_JUDGE or unknown.mean() < _UNFAMILIAR:
+        return ""
+    return (
+        f"{unknown.mean():.0%} of these images are unfamiliar to the classifier, where about a "
+        "tenth is usual. They differ from those that it was fitted to, so its earlier accuracy "
+        "may not hold. Label some of them, and audit again."
+    )
+
+
+def prediction_rows(
+    classifier: Classifier,
+    embedded: Embedded,
+    folder: Folder,
+    scores: Scores,
+    own: Mapping[int, Given],
+    unknown: bool,
+    disputed: Collection[str] = (),
+) -> PredictionList:
+    """A row for each file. The user's `own` answers, by their rows in `embedded`, stand."""
+    check_unknown(classifier, unknown)
+    paths, classes = (
+        predictions.as_paths(folder, [e.name for e in embedded.entries]),
+        classifier.classes,
+    )
+    if classifier.tagged:
+        rows = predictions.tag_rows(paths, scores.probabilities, classes, own)
+    else:
+        rows = predictions.class_rows(paths, scores, classes, own, unknown, disputed)
+    unread = predictions.as_paths(folder, list(embedded.skipped))
+    for path, why in zip(unread, embedded.skipped.values(), strict=True):
+        rows.append(Prediction(path, "", None, predictions.SKIPPED_NOTE + why))
+    return PredictionList(predictions.in_order(folder, rows), classes)

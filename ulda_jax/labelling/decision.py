@@ -8,7 +8,12 @@ from jax import Array
 
 from ulda_jax._base.types import Head, Tree
 from ulda_jax.geometry.vectors import matmul, unit
-from ulda_jax.labelling.calibration import ENOUGH_TO_CALIBRATE, class_scales
+from ulda_jax.labelling.calibration import (
+    ENOUGH_SAMPLED,
+    ENOUGH_TO_CALIBRATE,
+    class_scales,
+    class_shifts,
+)
 from ulda_jax.labelling.head_fits import HeadFit
 from ulda_jax.propagation.graph import Graph
 from ulda_jax.propagation.unknown import fit_detectors
@@ -22,9 +27,11 @@ class Rule(NamedTuple):
     directions: Tree  # each class's detector: see `propagation.fit_detectors`
     threshold: Tree  # an image whose likeness is lower is unknown
     offsets: Tree = 0.0  # added to each detector's output, so that one threshold serves them all
+    shift: Tree = 0.0  # added to each class's logit, from an audit
 
     def scaled(self, logits: Any) -> Any:
         """Calibrated logits, in NumPy or JAX."""
+        logits = logits + self.shift
         first = logits >= logits.max(axis=1, keepdims=True)
         return (self.scale * first).max(axis=1, keepdims=True) * logits
 
@@ -59,17 +66,28 @@ class Scores(NamedTuple):
 
     @property
     def runner_up(self) -> np.ndarray:
-        is_best = self.best[:, None] == np.arange(self.probabilities.shape[1])
-        return np.where(is_best, -1, self.probabilities).argmax(axis=1)
+        classes, parts = np.arange(self.probabilities.shape[1]), len(self.likeness) // 4096 + 1
+        blocks = np.array_split(self.probabilities, parts)  # all of them may fill the memory
+        return np.concatenate(
+            [np.where(x.argmax(1)[:, None] == classes, -1, x).argmax(1) for x in blocks]
+        )
 
 
 def calibrate(
-    fit: HeadFit, features: np.ndarray, labels: np.ndarray, graph: Graph | None = None
+    fit: HeadFit,
+    features: np.ndarray,
+    labels: np.ndarray,
+    graph: Graph | None = None,
+    sampled: np.ndarray | None = None,
 ) -> tuple[Rule, CrossValidation]:
-    truth = labels[fit.rows]
-    scales = class_scales(fit.logits, truth, fit.own_logits)
-    rule = Rule(fit.fitted, scales, *fit_detectors(features, labels, graph))
-    return rule, cross_validation(len(labels), fit.logits.argmax(axis=1) == truth)
+    """Enough labels that were `sampled` at random stand for the folder, and calibrate it alone."""
+    truth, logits = labels[fit.rows], fit.logits
+    drawn = np.zeros(len(truth), bool) if sampled is None else sampled[fit.rows]
+    shift = class_shifts(logits[drawn], truth[drawn])
+    used = drawn if drawn.sum() >= ENOUGH_SAMPLED else slice(None)
+    scales = class_scales(logits[used] + shift, truth[used], fit.own_logits)
+    rule = Rule(fit.fitted, scales, *fit_detectors(features, labels, graph), shift)
+    return rule, cross_validation(len(labels), (logits + shift).argmax(axis=1) == truth)
 
 
 def cross_validation(labelled: int, right: np.ndarray) -> CrossValidation:

@@ -4,17 +4,20 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ulda_jax import __version__
 from ulda_jax._base.disk_array import DiskArray
+from ulda_jax._base.files import cache_dir
 from ulda_jax._base.progress import Progress, silent
+from ulda_jax._base.records import Records
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry
-from ulda_jax.images.folders import Folder, files_of
+from ulda_jax.images.folders import Folder
 from ulda_jax.images.reports import report_skipped
 from ulda_jax.propagation import Graph, neighbour_graph
 from ulda_jax.propagation.duplicates import duplicate_groups
@@ -27,8 +30,10 @@ FIRST_IMAGES = 256  # that an early start waits for
 _NODES = 5000
 _MOST_SAMPLED = 4 * _NODES  # to find that many nodes among near-duplicates
 _GROWTH = 1.2  # of what is embedded, at which an early start makes its graph again
-_CLOCK_SECONDS = 2  # by which a file system may round its times
-_LEAST_STEP, _MOST_STEP, _STEP_SECONDS = 64, 256, 2.0
+_MOST_REMEMBERED = 5
+_LEAST_STEP, _MOST_STEP, _STEP_SECONDS = 64, 2048, 2.0
+
+T = TypeVar("T")
 
 
 class FolderFeatures:
@@ -53,18 +58,20 @@ class FolderFeatures:
     ) -> None:
         self.loaded_model, self.folder = model, folder
         self.early = False
-        """Whether `embed_behind` is at work, so that callers take what there is and do not wait."""
+        """Whether `embed_more` is at work, so that callers take what there is and do not wait."""
         self._labelled, self._progress, self._fixed = labelled, progress, fixed
         self._model: AnyModel | None = None
         self._waiting = _shuffled(folder.entries)
         self._embedding, self._linking = threading.RLock(), threading.RLock()
-        self._file = scratch_file()
+        self._file, self._step = scratch_file(), _LEAST_STEP
         self._embedded = Embedded([], self._rows(1), dict(folder.skipped), [])
         self._row_of: dict[str, int] = {}
         self._single: dict[str, np.ndarray | str] = {}  # out of turn: a row, or why there is none
         self._graph: Graph | None = None
         self._sample_size, self._duplicates = _NODES, np.zeros(0, int)
-        self._failures: dict[Entry, float] = {}  # when each file proved unreadable
+        self._remembering, self._remembered = threading.RLock(), dict[Hashable, Any]()
+        self.scored: Any = None
+        """What the latest classifier says of the rows."""
 
     @property
     def model(self) -> AnyModel:
@@ -111,8 +118,11 @@ class FolderFeatures:
         single = {e.name: self._single[e.name] for e in entries if e.name not in row_of}
         unread = {name: why for name, why in single.items() if isinstance(why, str)}
         kept, stored = [e for e in entries if e.name not in unread], self._embedded.rows.mapped()
-        rows = [single[e.name] if e.name in single else stored[row_of[e.name]] for e in kept]
-        features = np.array(rows, np.float32) if rows else np.zeros((0, model.feature_size), "f")
+        features = np.empty((len(kept), model.feature_size), np.float32)
+        if inside := [at for at, entry in enumerate(kept) if entry.name not in single]:
+            features[inside] = stored[[row_of[kept[at].name] for at in inside]]
+        for at in (at for at, entry in enumerate(kept) if entry.name in single):
+            features[at] = single[kept[at].name]
         return kept, features, unread
 
     def graph(self) -> Graph:
@@ -126,7 +136,7 @@ class FolderFeatures:
                     return self._graph
             while True:
                 pool = self.embedded(size).rows.mapped()[:size]
-                groups = duplicate_groups(pool)
+                groups = _duplicate_groups(pool)
                 if len(pool) < size or size >= _MOST_SAMPLED or 2 * len(set(groups)) > _NODES:
                     break
                 size = self._sample_size = 2 * size
@@ -140,40 +150,36 @@ class FolderFeatures:
             if len(pool) <= _NODES and len(self.graph().duplicates) == len(pool):
                 return self.graph().duplicates
             if len(self._duplicates) != len(pool):
-                self._duplicates = duplicate_groups(pool)
+                self._duplicates = _duplicate_groups(pool)
             return self._duplicates
 
-    def embed_behind(self, stop: threading.Event) -> None:
-        """Embed a few images at a time until `stop`. Run it on a thread, with `early` set."""
-        step = _LEAST_STEP
-        while not stop.wait(0.01 if self._waiting else 0.5):
-            started = time.monotonic()
-            with self._embedding:
-                self._extend(step, silent, "")
-            quick = time.monotonic() - started < _STEP_SECONDS / 2  # as from the cache
-            step = min(2 * step, _MOST_STEP) if quick and self._waiting else _LEAST_STEP
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Something dear that was worked out from these features. The last few are kept."""
+        with self._remembering:
+            found = self._remembered.pop(key) if key in self._remembered else compute()
+            self._remembered = dict([*self._remembered.items()][-_MOST_REMEMBERED:]) | {key: found}
+            return found
 
-    def has_mended(self) -> bool:
-        """Whether a file has changed since it proved unreadable, as one on its way in does."""
-        failures = list(self._failures.items())
-        return any(_changed_at(entry) > when - _CLOCK_SECONDS for entry, when in failures)
+    def embed_more(self) -> None:
+        """Embed a few more images. With `early` set, call it from a thread until none remain."""
+        started = time.monotonic()
+        with self._embedding:
+            self._extend(self._step, silent, "")
+        quick = time.monotonic() - started < _STEP_SECONDS / 2  # as from the cache
+        self._step = min(2 * self._step, _MOST_STEP) if quick else _LEAST_STEP
 
-    def set_folder(self, folder: Folder) -> None:
-        """Queue the images that are new, and drop those that are gone."""
-        with self._linking, self._embedding:
-            before, now = ({entry.name for entry in x.entries} for x in (self.folder, folder))
-            embedded, self.folder = self._embedded, folder
-            self._failures = {}  # all are tried again
-            again = (now - before) | (embedded.skipped.keys() & now)
-            new = _shuffled([entry for entry in folder.entries if entry.name in again])
-            self._waiting = [entry for entry in self._waiting if entry.name in now] + new
-            self._single = {name: x for name, x in self._single.items() if not isinstance(x, str)}
-            self._embedded = embedded._replace(skipped=dict(folder.skipped))
-            kept = [row for row, entry in enumerate(embedded.entries) if entry.name in now]
-            if len(kept) < len(embedded.entries):
-                self._row_of, self._graph, self._duplicates = {}, None, np.zeros(0, int)
-                self._file = scratch_file()
-                self._append(Embedded([], embedded.rows, dict(folder.skipped), []), embedded, kept)
+    def following(self, folder: Folder, changed: Collection[str]) -> "FolderFeatures":
+        """The features of the folder as it is now. Those of the unchanged files are kept."""
+        new = FolderFeatures(
+            self.loaded_model, folder, self._labelled, self._progress, fixed=self._fixed
+        )
+        embedded, now = self._embedded, {entry.name for entry in folder.entries} - {*changed}
+        new.early, new._model, new._sample_size = self.early, self._model, self._sample_size
+        kept = [row for row, entry in enumerate(embedded.entries) if entry.name in now]
+        new._append(embedded._replace(skipped={}), kept)
+        new._waiting = [entry for entry in new._waiting if entry.name not in new._row_of]
+        new._graph = self._graph if len(kept) == len(embedded.entries) else None
+        return new
 
     def _fit_model(self) -> AnyModel:
         model, labelled = self.loaded_model, self._labelled
@@ -192,21 +198,20 @@ class FolderFeatures:
     def _extend(self, count: int, progress: Progress, origin: str) -> None:
         if not (some := self._waiting[:count]):
             return
-        started, at_once = time.time(), bool(origin) and len(some) == len(self.folder.entries)
+        at_once = bool(origin) and len(some) == len(self.folder.entries)
         if at_once:  # which other hosts may share
             whole = replace(self.folder, entries=some, _facts=[])
             whole.facts(progress)
             found = embedding.embed_folder(self._ranged(some, whole), whole, progress)
         else:
             found = embedding.embed_entries(self._ranged(some), some, progress, origin)
-        self._append(self._embedded, found, range(len(found.entries)))
+        self._append(found, range(len(found.entries)))
         self._waiting = self._waiting[count:]
-        failed = (e for e in some if e.name in found.skipped and isinstance(e.content, Path))
-        self._failures |= dict.fromkeys(failed, started)
         if not self._waiting and not at_once:
             report_skipped(str(self.folder), len(self._embedded.entries), self._embedded.skipped)
 
-    def _append(self, before: Embedded, found: Embedded, rows: Sequence[int]) -> None:
+    def _append(self, found: Embedded, rows: Sequence[int]) -> None:
+        before = self._embedded
         for start in range(0, len(rows), ROWS_AT_A_TIME):
             self._file.write(found.rows[np.array(rows[start : start + ROWS_AT_A_TIME])].tobytes())
         entries = [found.entries[row] for row in rows]
@@ -214,7 +219,7 @@ class FolderFeatures:
         self._embedded = Embedded(
             before.entries + entries,
             self._rows(found.rows.shape[1]),
-            before.skipped | (found.skipped if len(rows) == len(found.entries) else {}),
+            before.skipped | found.skipped,
             [*before.digests, *digests],
         )
         numbered = enumerate(entries, len(before.entries))
@@ -230,11 +235,16 @@ def _shuffled(entries: Sequence[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda e: hashlib.blake2b(e.name.encode(), digest_size=8).digest())
 
 
-def _changed_at(entry: Entry) -> float:
-    try:
-        return files_of([entry])[0].stat().st_ctime
-    except OSError:
-        return 0.0
+def _duplicate_groups(pool: np.ndarray) -> np.ndarray:
+    """They take longer to find than all else in a repeated prediction, so they are cached."""
+    records = Records(cache_dir("survey") / "duplicates.sqlite")
+    key = (
+        hashlib.sha256(np.ascontiguousarray(pool).data).digest()
+        + f"{pool.shape} {__version__}".encode()
+    )
+    if not (found := records.get([key])):
+        records.put(found := {key: duplicate_groups(pool).astype(np.int64).tobytes()})
+    return np.frombuffer(found[key], np.int64)
 
 
 def _any_deep(entries: Sequence[Entry], folder: Folder | None = None) -> bool:

@@ -1,129 +1,125 @@
-"""Fitting a classifier to a project's labels, or to bare features."""
+"""Fitting a classifier to a snapshot's labels, or to bare features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from ulda_jax._base.errors import UldaError, warn
-from ulda_jax.images.decoding import Entry
-from ulda_jax.labelling import decision, doubts, head_fits, provenance, refining, tags
-from ulda_jax.labelling.classifier import Classifier
+from ulda_jax.importers.cells import LABEL, answered, as_answer
+from ulda_jax.labelling import decision, doubts, head_fits, provenance, refining, tags, trees
+from ulda_jax.labelling.classifier import Classifier, Remembered
 from ulda_jax.labelling.decision import Rule
-from ulda_jax.labelling.features import FIRST_IMAGES
+from ulda_jax.labelling.examples import Examples, capped, duplicates_of, gather, originals
 from ulda_jax.labelling.head_fits import AUTO, COSINE
-from ulda_jax.labelling.predictions import contradictions, remember
-from ulda_jax.labels.answers import Answers, class_indices, number_classes
+from ulda_jax.labelling.predictions import Given
+from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.propagation import Graph, duplicate_groups
-from ulda_jax.propagation.auto import USUAL_SPREAD
+from ulda_jax.record.answers import number_classes
+from ulda_jax.record.events import Event
 
-if TYPE_CHECKING:
-    from ulda_jax.labelling.project import Project
-
-MOST_LABELS = 20_000
 _MOST_NAMED = 5
 
 
-def check(project: "Project") -> None:
+class Fit(NamedTuple):
+    """A classifier, and what it takes to fit it again without some of its labels."""
+
+    classifier: Classifier
+    examples: Examples | None = None  # None for an exported one that is used as it is
+    graph: Graph | None = None
+
+
+def check(snapshot: Snapshot) -> None:
     """Refuse before any image is embedded."""
-    answers = project.answers()
-    if project.exported and not answers.entries:
-        return
-    if project.refine and not project.folder.entries:
+    settings, standing = snapshot.settings, snapshot.taught()
+    if settings.refine and not snapshot.folder.entries:
         raise UldaError("Refining needs the unlabelled images.")
-    if len(answers.entries) > MOST_LABELS:
-        raise UldaError(
-            f"There are {len(answers.entries):,} labels, and the limit is {MOST_LABELS:,}."
-        )
-    if not answers.entries and project.answers(audit=True).entries:
-        raise UldaError("Every label belongs to an audit, which is never fitted to. Give others.")
-    if not answers.tags:
-        class_indices(answers.entries)
-    elif project.refine or project.head not in (AUTO, COSINE, "linear"):
+    if standing.tags and (settings.refine or settings.head not in (AUTO, COSINE, "linear")):
         raise UldaError("Tags have a linear head of their own, and take no other, nor refining.")
-    else:
-        usable = _usable_tags(answers.matrix())
-        if lacking := [tag for tag, use in zip(answers.tags, usable, strict=True) if not use]:
-            warn(f"Left out until they have both a yes and a no: the tags {', '.join(lacking)}.")
+    if standing.tags and not settings.exported:
+        _usable_tags(snapshot.answers.matrix())
+    elif not settings.exported and len(standing.counts) < 2:
+        raise UldaError(
+            "Classifying needs labels for 2 or more classes, but there are "
+            f"{standing.counts.total()} labelled images in {len(standing.counts)}."
+        )
 
 
-def graph_for(project: "Project") -> Graph | None:
-    """The graph of the unlabelled images, if the fit uses it."""
-    answers = project.answers()
-    wanted = answers.entries and not answers.tags and (project.refine or project.head == AUTO)
-    return project.features.graph() if wanted and project.folder.entries else None
+def fit(snapshot: Snapshot, events: Mapping[str, Event] | None = None) -> Fit:
+    """To the snapshot's answers, or to others for its images. The last few fits are kept."""
+    check(snapshot)
+    settings = snapshot.settings
+    events = capped(snapshot, snapshot.taught().events if events is None else events)
+    if settings.exported and not events:
+        return Fit(settings.exported)
+    spreads = not snapshot.standing.tags and (settings.refine or settings.head == AUTO)
+    graph = snapshot.features.graph() if spreads and snapshot.folder.entries else None
+    said = frozenset((n, e.id, *answered(e.cells).items()) for n, e in events.items())
+    key = "fit", said, tuple(one.reached for one in snapshot.draws if one.reached), id(graph)
+    return snapshot.features.remembered(key, lambda: _fit(snapshot, events, graph))
 
 
-def fit(project: "Project", graph: Graph | None) -> Classifier:
-    everything, features = project.embedded_answers()
-    if project.exported and not everything.entries:
-        return project.exported
-    answers, features = worth_fitting(project, everything, features, graph)
+def exportable(snapshot: Snapshot) -> Classifier:
+    """The classifier, with every answer that stands and a record of how it was made."""
+    classifier, examples, _ = fit(snapshot)
+    if examples is None:
+        return classifier
+    answers, exported = snapshot.answers, snapshot.settings.exported
+    names, given = [entry.name for entry in answers.entries], dict[str, tuple[str, Given]]()
+    differing = []
+    for name, digest in zip(names, snapshot.locator.digests(names), strict=True):
+        event = answers.events[name]
+        other, first = given.setdefault(
+            digest, (name, Given(digest, as_answer(event.cells), event.accepted))
+        )
+        if digest and (label := (event.cells or {}).get(LABEL, first.answer)) != first.answer:
+            copies = f"{other} and {name} are copies of one file"
+            differing.append((digest, f"{copies}, but labelled '{first.answer}' and '{label}'."))
+    for _, message in differing[:_MOST_NAMED]:
+        warn(message)
+    earlier = (
+        {one.digest: one for one in exported.given}
+        if exported and exported.tagged == classifier.tagged
+        else {}
+    )
+    kept = earlier | {digest: one for digest, (_, one) in given.items()}
+    unsettled = {"", *(digest for digest, _ in differing)}
+    return replace(
+        classifier,
+        check=classifier.check._replace(labelled=len(names) + int(np.sum(examples.names == ""))),
+        given=[one for digest, one in kept.items() if digest not in unsettled],
+        made_by=provenance.made_by(snapshot),
+    )
+
+
+def _fit(snapshot: Snapshot, events: Mapping[str, Event], graph: Graph | None) -> Fit:
+    examples, settings = gather(snapshot, events, graph), snapshot.settings
     # `auto` did better than any refit of the class means, on every set tried.
-    head = AUTO if project.refine and project.head == COSINE else project.head
-    duplicates = duplicates_of(project, answers.entries, features, graph)
-    if answers.tags:
-        classifier = fit_tags(features, answers.matrix(), answers.tags, duplicates)
+    head = AUTO if settings.refine and settings.head == COSINE else settings.head
+    features = examples.features
+    duplicates = duplicates_of(snapshot, examples.names.tolist(), features, graph)
+    if snapshot.standing.tags:
+        names = list(
+            dict.fromkeys([*snapshot.standing.tags, *(t for x in examples.answers for t in x)])
+        )
+        classifier = fit_tags(features, examples.marks(names), names, duplicates)
     else:
-        labels = [entry.label for entry in answers.entries]
-        pool = project.features.embedded(1).rows.mapped() if graph and head != AUTO else None
-        classifier = fit_classes(features, labels, duplicates, head=head, graph=graph, pool=pool)
-    named = (x._replace(image=answers.entries[x.image].name) for x in classifier.doubts)
+        pool = snapshot.features.embedded(1).rows.mapped() if graph and head != AUTO else None
+        options = {"head": head, "graph": graph, "pool": pool, "sampled": examples.sampled}
+        classifier = fit_classes(features, examples.answers.tolist(), duplicates, **options)  # type: ignore[arg-type]
+    named = [doubt._replace(image=examples.names[doubt.image]) for doubt in classifier.doubts]
+    open_ = (x for x in named if x.image and not events[x.image].confirmed)
+    said = ((x, (events[x.image].cells or {}).get(LABEL, x.given)) for x in open_)
     classifier = replace(
         classifier,
-        model=project.features.model,
-        check=classifier.check._replace(labelled=len(everything.entries)),
-        given=remember(everything),
-        doubts=[doubt for doubt in named if not answers.events[doubt.image].confirmed],
-        made_by=provenance.made_by(project),
+        model=snapshot.features.model,
+        doubts=[
+            x._replace(given=label) for x, label in said if not trees.is_under(x.likelier, label)
+        ],
+        examples=Remembered(examples.digests.tolist(), features, examples.answers.tolist()),
     )
-    for first, second in contradictions(classifier.given)[:_MOST_NAMED]:
-        warn(
-            f"{first.path} and {second.path} are copies of one file, but are labelled "
-            f"'{first.answer}' and '{second.answer}'."
-        )
-    return classifier
-
-
-def worth_fitting(
-    project: "Project", answers: Answers, features: np.ndarray, graph: Graph | None
-) -> tuple[Answers, np.ndarray]:
-    """All but the accepted predictions of which the user's own labels make a fit sure anyway.
-
-    Those teach nothing, and many of them shrink a class to its most typical images.
-    """
-    own = np.array([not answers.events[entry.name].accepted for entry in answers.entries])
-    if graph is None or own.all():
-        return answers, features
-    labels = class_indices(answers.entries)[1]
-    if len(set(labels[own])) < 2:
-        return answers, features
-    queries = np.concatenate([features, project.features.embedded(1).rows.take(graph.rows[:1000])])
-    logits = refining.refitter(AUTO, features, labels, queries, spread=USUAL_SPREAD)(own, graph)
-    margins, count = np.diff(np.sort(logits)[:, -2:])[:, 0], len(labels)
-    sure = (margins[:count] > np.median(margins[count:])) & (logits[:count].argmax(1) == labels)
-    kept = np.flatnonzero(own | ~sure)
-    return answers._replace(entries=[answers.entries[row] for row in kept.tolist()]), features[kept]
-
-
-def duplicates_of(
-    project: "Project", entries: Sequence[Entry], features: np.ndarray, graph: Graph | None
-) -> np.ndarray:
-    """A number for each of `entries`, which its copies and near-duplicates share."""
-    rows = project.features.rows_of([entry.name for entry in entries])
-    if graph and len(rows) == len(entries) and max(rows, default=0) < len(graph.duplicates):
-        return graph.duplicates[rows]
-    if project.folder.entries:  # which shows how near distinct images lie
-        sample = project.features.embedded(FIRST_IMAGES).rows[:FIRST_IMAGES]
-        features = np.concatenate([features, sample])
-    return duplicate_groups(features)[: len(entries)]
-
-
-def originals(duplicates: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """A mask of the rows that remain when near-duplicates with one answer count once."""
-    keys = np.column_stack([duplicates, np.nan_to_num(answers, nan=-1)])
-    return np.isin(np.arange(len(keys)), np.unique(keys, axis=0, return_index=True)[1])
+    return Fit(classifier, examples, graph)
 
 
 def fit_classes(
@@ -134,15 +130,21 @@ def fit_classes(
     head: str = AUTO,
     graph: Graph | None = None,
     pool: np.ndarray | None = None,
+    sampled: np.ndarray | None = None,
 ) -> Classifier:
-    """`auto` uses the `graph` of the unlabelled images. With their `pool`, so does any head."""
+    """`auto` uses the `graph` of the unlabelled images. With their `pool`, so does any head.
+
+    Labels that were `sampled` at random show how common each class is, and calibrate the fit.
+    """
     classes, indices = number_classes(labels)
     kept = _counted_once(features, indices, duplicates)
     features, indices = np.asarray(features, np.float32)[kept], indices[kept]
     fit = head_fits.fit_head(head, features, indices, graph)
     if graph and pool is not None:
         fit = refining.refined(head, fit, features, indices, graph, pool)
-    rule, check = decision.calibrate(fit, features, indices, graph)
+    rule, check = decision.calibrate(
+        fit, features, indices, graph, None if sampled is None else sampled[kept]
+    )
     found = doubts.of_classes(fit, features, indices, classes)
     return Classifier(
         None,
@@ -164,6 +166,8 @@ def fit_tags(
 ) -> Classifier:
     """`marks[images, names]` holds 1, 0 or NaN. A tag without both a 1 and a 0 is left out."""
     usable = _usable_tags(marks)
+    if lacking := [name for name, use in zip(names, usable, strict=True) if not use]:
+        warn(f"Left out until they have both a yes and a no: the tags {', '.join(lacking)}.")
     names, marks = [n for n, use in zip(names, usable, strict=True) if use], marks[:, usable]
     kept = _counted_once(features, marks, duplicates)
     marks = marks[kept]

@@ -1,5 +1,6 @@
 """Looking at a folder: a flat map on which like images lie together, and an image's nearest."""
 
+import colorsys
 import hashlib
 from importlib.metadata import version
 from pathlib import Path
@@ -22,6 +23,8 @@ _TSNE = {"max_iter": 400, "angle": 0.7, "random_state": 0, "n_jobs": 1}
 _NEIGHBOURS = 8
 _ROWS_AT_A_TIME = 4096
 _MARGIN = 0.02
+# They stay apart for colour-blind eyes, and show on a light page and on a dark one.
+_PALETTE = ("#0077bb", "#ee7733", "#009988", "#ee3377", "#33bbee", "#cc3311", "#999933", "#aa4499")
 
 
 class FolderMap(NamedTuple):
@@ -89,6 +92,15 @@ def _layout(points: Features) -> Places:
         flat = TSNE(perplexity=min(30, len(points) / 4), **_TSNE).fit_transform(points)
     flat = flat - (flat.max(axis=0) + flat.min(axis=0)) / 2
     return 0.5 + flat * (0.5 - _MARGIN) / max(np.abs(flat).max(), 1e-9)
+
+
+def colours(count: int) -> list[str]:
+    """One for each of so many classes."""
+    further = (
+        colorsys.hls_to_rgb((0.25 + 0.382 * n) % 1, 0.42 + 0.14 * (n % 3), 0.65)
+        for n in range(count)
+    )
+    return [*_PALETTE, *("#" + bytes(round(255 * x) for x in rgb).hex() for rgb in further)][:count]
 
 
 def nearest_images(

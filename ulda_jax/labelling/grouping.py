@@ -6,46 +6,65 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Folder
+from ulda_jax.importers.columns import YES_OR_NO
+from ulda_jax.importers.corrections import is_reserved
+from ulda_jax.importers.headings import CARRIED, label_fit, plain
+from ulda_jax.importers.metadata import read_metadata
+from ulda_jax.importers.names import ImageIndex
+from ulda_jax.importers.sources import Columns
+from ulda_jax.importers.spellings import respelling
 from ulda_jax.labelling.predictions import PredictionList
-from ulda_jax.labels.columns import YES_OR_NO
-from ulda_jax.labels.corrections import is_reserved
-from ulda_jax.labels.headings import CARRIED, label_fit, plain
-from ulda_jax.labels.metadata import read_metadata
-from ulda_jax.labels.sources import Columns
-from ulda_jax.labels.statements import ImageNames
 
 FOLDER = "folder"
 NO_GROUP = "(none)"
 
 
-def read_columns(table: PathLike, names: ImageNames) -> Columns:
+def read_columns(table: PathLike, images: ImageIndex) -> Columns:
     columns: Columns = {}
-    for name, cells in read_metadata(local_copy(table), names.index).items():
+    for name, cells in read_metadata(local_copy(table), images).items():
         for heading, text in cells.items():
-            columns.setdefault(heading, {})[name] = text
+            columns.setdefault(heading, {}).update({name: text} if text else {})
     return columns
 
 
+def joined(first: Columns, second: Columns) -> Columns:
+    """Where both have a cell under one heading, however it is spelt, the second's stands."""
+    found = {heading: dict(texts) for heading, texts in first.items()}
+    for heading, texts in second.items():
+        same = next((known for known in first if plain(known) == plain(heading)), heading)
+        found.setdefault(heading if heading in first else same, {}).update(texts)
+    return found
+
+
 def groups_of(folder: Folder, group: str, columns: Columns) -> dict[str, str]:
-    """Each image's group by its name, or nothing if no `group` is asked for."""
+    """Each image's group by its name. `field,week` gives groups such as `north/2`."""
     if not group:
         return {}
-    fitting = [group] if group in columns else [x for x in columns if plain(x) == plain(group)]
+    names = [entry.name for entry in folder.entries]
+    headings = [group] if plain(group) in map(plain, columns) else group.split(",")
+    parts = zip(*(_column(names, heading.strip(), columns) for heading in headings), strict=True)
+    return dict(zip(names, map("/".join, parts), strict=True))
+
+
+def _column(names: list[str], heading: str, columns: Columns) -> list[str]:
+    fitting = (
+        [heading] if heading in columns else [x for x in columns if plain(x) == plain(heading)]
+    )
     if fitting:
-        return {
-            entry.name: columns[fitting[0]].get(entry.name) or NO_GROUP for entry in folder.entries
-        }
-    if group == FOLDER:
-        return {entry.name: entry.name.rpartition("/")[0] or "." for entry in folder.entries}
+        texts = columns[fitting[0]]
+        spell = respelling(texts.values(), (), "group")
+        return [spell(texts.get(name, "")) or NO_GROUP for name in names]
+    if heading == FOLDER:
+        return [name.rpartition("/")[0] or "." for name in names]
     there = f"The columns are {', '.join(columns)}." if columns else "Give --metadata=TABLE."
-    raise UldaError(f"The group must be {FOLDER} or a column, and none is named {group}. {there}")
+    raise UldaError(f"The group must be {FOLDER} or a column, and none is named {heading}. {there}")
 
 
 def carried(
     columns: Columns, groups: Mapping[str, str], group: str, rows: PredictionList
 ) -> Columns:
     """What follows our columns in the predictions. A heading like ours gets a prefix."""
-    if group == FOLDER and FOLDER not in map(plain, columns):
+    if group and plain(group) not in map(plain, columns):
         columns = {"group": dict(groups)} | columns
     tagged = any(row.tags for row in rows)
 

@@ -78,7 +78,7 @@ def _direction(classifier: Classifier, features: np.ndarray, index: int) -> np.n
     head, rule = head_fits.traceable(classifier.head), jax.device_put(classifier.rule)
 
     def log_odds(features: Array) -> Array:
-        logits = head.score(rule.fitted, features)[0]
+        logits = head.score(rule.fitted, features)[0] + rule.shift
         logits *= jnp.broadcast_to(rule.scale, logits.shape)[index]
         if classifier.tagged:
             return logits[index]

@@ -8,12 +8,12 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir
 from ulda_jax._base.records import Records
 from ulda_jax.images.buckets import local_copy
+from ulda_jax.importers import corrections
+from ulda_jax.importers.headings import PROBABILITY
+from ulda_jax.importers.sources import Labels, label_files
+from ulda_jax.importers.tables import Table, write_table
 from ulda_jax.labelling.predictions import NOTES, Predictions
-from ulda_jax.labels import corrections
-from ulda_jax.labels.headings import PROBABILITY
-from ulda_jax.labels.history import history_path
-from ulda_jax.labels.sources import Labels, label_sources
-from ulda_jax.labels.tables import Table, write_table
+from ulda_jax.record.files import HistoryFile, history_path
 
 # Pages of the first release have only their title to go by.
 _PAGE_MARK = re.compile(rb'name="generator" content="ulda_jax"|<title>Label these images</title>')
@@ -21,15 +21,16 @@ _PAGE_MARK = re.compile(rb'name="generator" content="ulda_jax"|<title>Label thes
 
 def check_replaceable(table: Path, labels: Labels = None) -> None:
     """Only a blank table, or our predictions with nothing added to them, may be written over."""
-    if history_path(table).exists():
+    (history := HistoryFile(history_path(table), "")).read()
+    if any(batch.events for batch in history.batches):
         raise UldaError(f"{table} has a history of labels beside it. Choose another output.")
     if not table.exists():
         return
-    file, sources = local_copy(table), (x for x in label_sources(labels) if x.exists())
+    file, sources = local_copy(table), (x for x in label_files(labels) if x.exists())
     if any(local_copy(source).samefile(file) for source in sources):
         raise UldaError(f"{table} is where the labels come from. Choose another output.")
     try:
-        untouched = not file.stat().st_size or _has_receipt(file) or _untouched(Table.read(file))
+        untouched = not file.stat().st_size or _is_as_written(file) or _untouched(Table.read(file))
     except UldaError:
         untouched = False
     if not untouched:
@@ -38,17 +39,17 @@ def check_replaceable(table: Path, labels: Labels = None) -> None:
         )
 
 
-def _receipts() -> Records:
+def _written() -> Records:
     """Digests of the predictions that we wrote, which vouch for the user's columns in them too."""
-    return Records(cache_dir("survey") / "receipts.sqlite")
+    return Records(cache_dir("survey") / "written.sqlite")
 
 
 def _digest(table: Path) -> bytes:
     return hashlib.sha256(table.read_bytes()).digest()
 
 
-def _has_receipt(table: Path) -> bool:
-    return bool(_receipts().get([_digest(table)]))
+def _is_as_written(table: Path) -> bool:
+    return bool(_written().get([_digest(table)]))
 
 
 def _untouched(table: Table) -> bool:
@@ -96,4 +97,4 @@ def write_predictions(table: Path, predictions: Predictions) -> None:
         for heading, cells in predictions.items()
     )
     write_table(table, list(predictions), zip(*columns, strict=True))
-    _receipts().put({_digest(local_copy(table)): b"written"})
+    _written().put({_digest(local_copy(table)): b"written"})

@@ -10,55 +10,30 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ulda_jax.images.archives import is_archive
-from ulda_jax.images.decoding import Entry
-from ulda_jax.images.preprocessing import Preprocessing
-from ulda_jax.labelling.previews import preview
-from ulda_jax.labels.sources import Labels, label_sources
-from ulda_jax.labels.tables import read_table
+from ulda_jax.importers.sheets import FORMULA
+from ulda_jax.labelling.previews import preview, shown_as
+from ulda_jax.labelling.snapshot import Snapshot
 
 STATIC = Path(__file__).with_name("static")
-KEY_COLUMN = "key"  # of a label table: the number key of the row's class
 # The page is sent by mail, so the more images it has, the smaller each is.
 _PAGE_PIXELS = 60_000_000
 _LEAST_SIDE, _MOST_SIDE = 384, 1600
 
 
 def labelling_page(
-    entries: Sequence[Entry],
-    classes: Sequence[str],
-    table_name: str,
-    *,
-    labels: Labels = (),
-    audit: Collection[str] = (),
-    tags: Sequence[str] = (),
-    preprocessing: Preprocessing | None = None,
+    snapshot: Snapshot, names: Sequence[str], table: str, audit: Collection[str]
 ) -> str:
-    """Make the page on which a person labels some images, with no server.
-
-    Args:
-        entries: The images. One that is both a pick and in the audit is given twice. It is asked
-            once, and gets both rows.
-        classes: Those of earlier rounds.
-        table_name: What the downloaded table is called.
-        labels: The earlier rounds' tables, from which those classes keep their keys.
-        audit: The names of the entries that belong to an audit.
-        tags: The tags to ask for, in place of a class.
-        preprocessing: The range and bands with which to show deep images.
-
-    Returns:
-        The page's HTML.
-    """
-    side = min(max(int((_PAGE_PIXELS / len(entries)) ** 0.5), _LEAST_SIDE), _MOST_SIDE)
-    contents = {entry.name: entry.content for entry in entries}
-    images = [(name, _data_url(*preview(c, side, preprocessing))) for name, c in contents.items()]
-    questions = {"images": images, "audit": sorted(audit), "tags": list(tags)}
+    """The page's HTML. It downloads a `table` of that name, in which the `audit` is marked."""
+    side = min(max(int((_PAGE_PIXELS / len(names)) ** 0.5), _LEAST_SIDE), _MOST_SIDE)
+    how, entries = shown_as(snapshot.features.model), snapshot.images.by_name
+    images = [(name, _data_url(*preview(entries[name].content, side, how))) for name in names]
+    questions = {"images": images, "audit": sorted(audit), "tags": snapshot.standing.tags}
     data = questions | {
         # Drafts go by this, so other images under the same names do not get them.
         "id": hashlib.sha256(json.dumps(questions).encode()).hexdigest(),
-        "table": table_name,
-        "rows": [entry.name for entry in entries],
-        "earlier": [{"label": name} for name in classes] + _keys_used(labels),
+        "table": table,
+        "formula": FORMULA.pattern.replace("\\Z", "$"),
+        "classes": [{"name": name, "key": key} for name, key in snapshot.standing.keys.items()],
     }
     modules = {
         f"shared/{file.name}": _data_url(file.read_bytes(), "text/javascript;charset=utf-8")
@@ -76,9 +51,3 @@ def labelling_page(
 
 def _data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
-def _keys_used(labels: Labels) -> list[dict[str, str]]:
-    tables = [s for s in label_sources(labels) if s.is_file() and not is_archive(s.name)]
-    rows = (row for table in tables for row in read_table(table))
-    return [{"label": row.label, "key": row.cells.get(KEY_COLUMN, "")} for row in rows if row.label]

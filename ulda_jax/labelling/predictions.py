@@ -1,34 +1,33 @@
 """One row of predictions for each image, in which the user's own labels stand."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ulda_jax.images.folders import Folder, canonical
-from ulda_jax.images.survey import digests
+from ulda_jax.images.folders import Folder
+from ulda_jax.importers.cells import ACCEPTED, LABEL, TAG, yes_or_no
+from ulda_jax.importers.corrections import CLASS_HEADER, MODEL, UNKNOWN, USER, tag_header
 from ulda_jax.labelling.decision import Scores
-from ulda_jax.labels.answers import Answers
-from ulda_jax.labels.corrections import CLASS_HEADER, MODEL, UNKNOWN, USER, tag_header
-from ulda_jax.labels.history import ACCEPTED, LABEL, TAG
-from ulda_jax.labels.label_table import yes_or_no
+from ulda_jax.labelling.trees import is_under
+from ulda_jax.record.events import DIGEST_LENGTH
 from ulda_jax.store.embedding import Embedded
 
-SKIPPED_NOTE, UNKNOWN_NOTE, DISAGREEING_NOTE = NOTES = (
+SKIPPED_NOTE, UNKNOWN_NOTE, DISAGREEING_NOTE, NARROWER_NOTE, DISPUTED_NOTE = NOTES = (
     "skipped: ",
     "unlike every class; nearest is ",
     "your label; the model says ",
+    "within your label, the model says ",
+    "disputed; predicted, ahead of ",
 )
 _MOST_SHOWN = 5
 
 
 class Given(NamedTuple):
-    """A user's answer, and how to know its image again wherever it lies."""
+    """A user's answer, with the digest by which its image is known wherever it lies."""
 
-    path: str
     digest: str
     answer: str | dict[str, bool]  # a class, or the tags that are answered
     accepted: Sequence[str] = ()  # as `Event.accepted`
@@ -170,52 +169,14 @@ def in_order(folder: Folder, rows: Iterable[Prediction]) -> list[Prediction]:
     return sorted(rows, key=lambda row: places.get(row.path, len(places)))
 
 
-def remember(answers: Answers) -> list[Given]:
-    return [
-        Given(
-            _tail(entry.name),
-            digest.hex(),
-            entry.label or answers.marks(entry.name),
-            answers.events[entry.name].accepted,
-        )
-        for entry, digest in zip(answers.entries, digests(answers.entries), strict=True)
-    ]
-
-
-def _tail(name: str) -> str:
-    """An image from outside the folder has a full path, which is of no use on another machine."""
-    return canonical(Path(name).name) if Path(name).is_absolute() else name
-
-
 def recognise(given: Sequence[Given], embedded: Embedded, folder: Folder) -> dict[int, Given]:
     """The answers for those rows of `embedded` that are labelled files, or copies of them."""
-    by_digest, entries, known, found = _by_digest(given), embedded.entries, embedded.digests, {}
+    by_digest, known = {one.digest: one for one in given}, embedded.digests
     if given and not known:  # stored features are not looked up by content
         facts = dict(zip((entry.name for entry in folder.entries), folder.facts(), strict=True))
-        known = [facts[entry.name].digest for entry in entries]
-    for row, digest in enumerate(known if given else ()):
-        if same := by_digest.get(digest.hex()):
-            same = [one for one in same if one.path == _tail(entries[row].name)] or same
-            if all(one.answer == same[0].answer for one in same):
-                found[row] = same[0]
-    return found
-
-
-def contradictions(given: Sequence[Given]) -> list[tuple[Given, Given]]:
-    """Copies of one file that were put in different classes."""
-    return [
-        (first, other)
-        for first, *others in _by_digest(given).values()
-        for other in others
-        if isinstance(first.answer, str) and other.answer != first.answer
-    ]
-
-
-def _by_digest(given: Sequence[Given]) -> dict[str, list[Given]]:
-    groups: dict[str, list[Given]] = {}
-    for one in given:
-        groups.setdefault(one.digest, []).append(one)
-    return groups
+        known = [facts[entry.name].digest for entry in embedded.entries]
+    digests = (digest.hex()[:DIGEST_LENGTH] for digest in (known if given else ()))
+    return {row: by_digest[digest] for row, digest in enumerate(digests) if digest in by_digest}
 
 
 def _prediction(*fields: Any, **attributes: Any) -> Prediction:
@@ -230,6 +191,7 @@ def class_rows(
     classes: list[str],
     own: Mapping[int, Given],
     unknown: bool,
+    disputed: Collection[Any] = (),
 ) -> list[Prediction]:
     rows = []
     columns = scores.best, scores.runner_up, scores.confidence, scores.unknown & unknown
@@ -240,10 +202,13 @@ def class_rows(
         chances, author = scores.probabilities[row], own[row].author(LABEL) if row in own else MODEL
         if row in own and own[row].answer != label:
             label, note, runner_up = str(own[row].answer), DISAGREEING_NOTE + label, label
-            # Classifiers of version 2 also hold an audit's answers, in classes never fitted.
-            confidence = float(chances[classes.index(label)]) if label in classes else None
+            # It may be a branch of the classes' tree, or a class that has not been fitted.
+            under = [at for at, name in enumerate(classes) if is_under(name, label)]
+            confidence = float(chances[under].sum()) if under else None
+            note = NARROWER_NOTE + runner_up if best in under else note
         elif unlike and row not in own:
             label, confidence, note, runner_up = UNKNOWN, None, UNKNOWN_NOTE + label, label
+        note = note or (DISPUTED_NOTE + runner_up) * (str(paths[row]) in disputed)
         about = {"runner_up": runner_up, "author": author, "_classes": classes, "_chances": chances}
         rows.append(_prediction(paths[row], label, confidence, note, **about))
     return rows

@@ -13,16 +13,16 @@ from ulda_jax.recipes import parts
 
 _MOST_A_CLASS = 30
 _MOST_IN_ALL = 300  # an SVM's time grows with the cube of its examples
+_QUERIES = 64  # they are padded to a multiple of this, so that folds share one compilation
 
-Refit = Callable[[np.ndarray, Graph | None], np.ndarray]
-"""From a mask of the labels to keep, and a graph, to the queries' logits."""
+Refit = Callable[[np.ndarray, Graph | None, np.ndarray], np.ndarray]
+"""From a mask of the labels to keep, a graph and some queries, to the queries' logits."""
 
 
 def refitter(
     head: str,
     features: np.ndarray,
     labels: np.ndarray,
-    queries: np.ndarray,
     *,
     spread: float | None = None,
     pool: np.ndarray | None = None,
@@ -31,14 +31,15 @@ def refitter(
     ways = labels.max() + 1
     compiled = None if head == AUTO else jax.jit(parts.head(head).__call__)
 
-    def refit(keep: np.ndarray, graph: Graph | None) -> np.ndarray:
+    def refit(keep: np.ndarray, graph: Graph | None, queries: np.ndarray) -> np.ndarray:
         present, numbers = np.unique(labels[keep], return_inverse=True)
         logits = np.full((len(queries), ways), -np.inf, np.float32)
         if len(present) < 2:
             logits[:, present] = 0
         elif compiled:
             support = _support(features, labels, keep, graph, pool)
-            logits[:, present] = np.asarray(compiled(*support, queries))[:, present]
+            padded = np.pad(queries, ((0, -len(queries) % _QUERIES), (0, 0)), "edge")
+            logits[:, present] = np.asarray(compiled(*support, padded))[: len(queries), present]
         else:
             linear = propagation.fit_auto(graph, features[keep], numbers, spread=spread).linear
             logits[:, present] = propagation.score(linear, queries)
@@ -60,8 +61,8 @@ def refined(
     rows = np.concatenate([everything[:0], *folds])
 
     def held_out(pool: np.ndarray | None) -> np.ndarray:
-        refit = refitter(head, features, labels, features, pool=pool)
-        logits = [refit(~np.isin(everything, fold), graph)[fold] for fold in folds]
+        refit = refitter(head, features, labels, pool=pool)
+        logits = [refit(~np.isin(everything, fold), graph, features[fold]) for fold in folds]
         return np.concatenate([plain.logits[:0], *logits])
 
     before, after = held_out(None), held_out(pool)
@@ -91,7 +92,7 @@ def _support(
     if pool is None or graph is None:
         return features, targets
     nodes = np.asarray(pool[graph.rows])
-    logits = refitter(AUTO, features, labels, nodes)(keep, graph)
+    logits = refitter(AUTO, features, labels)(keep, graph, nodes)
     guessed, by_sureness = logits.argmax(axis=1), np.argsort(-logits.max(axis=1))
     each = int(np.clip(_MOST_IN_ALL // len(identity), 5, _MOST_A_CLASS))
     members = (by_sureness[guessed[by_sureness] == label] for label in range(len(identity)))

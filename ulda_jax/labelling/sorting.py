@@ -14,8 +14,8 @@ from ulda_jax._base.files import cache_dir, in_bucket, parse_versioned, write_js
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.file_types import is_clutter, is_note
 from ulda_jax.images.folders import files_of
+from ulda_jax.importers.sorted_folders import SORTED_RECORD, SORTED_VERSION, file_version
 from ulda_jax.labelling.predictions import Prediction
-from ulda_jax.labels.class_folders import SORTED_RECORD, SORTED_VERSION
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[.~ ]|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)  # on Windows
@@ -52,7 +52,7 @@ def sort_into(
 
     _clear(folder, sources)
     files: dict[str, dict[str, Any]] = {
-        name: {"path": p.path, "given": p.given, "copy": _version(sources[p.path])}
+        name: {"path": p.path, "given": p.given, "copy": file_version(sources[p.path])}
         for name, p in plan.items()
     }
     record = {
@@ -69,7 +69,7 @@ def sort_into(
         if copy or source.is_relative_to(unpacked) or not _link(folder / name, source):
             (folder / _UNFINISHED).unlink(missing_ok=True)  # it may be read-only, as its source was
             Path(shutil.copy2(source, folder / _UNFINISHED)).replace(folder / name)
-            files[name]["copy"] = _version(folder / name)  # some drives round the time
+            files[name]["copy"] = file_version(folder / name)  # some drives round the time
     write_json(folder / SORTED_RECORD, record)
     return len({prediction.path for prediction in plan.values()})
 
@@ -101,11 +101,6 @@ def _link(link: Path, source: Path) -> bool:
     return True
 
 
-def _version(file: Path) -> list[int]:
-    status = file.stat()
-    return [status.st_size, status.st_mtime_ns]
-
-
 def _earlier_files(folder: Path) -> dict[Path, str]:
     """What an earlier sort placed, and from where. Raises if an image was added or changed."""
     if not folder.exists():
@@ -122,7 +117,7 @@ def _earlier_files(folder: Path) -> dict[Path, str]:
             if is_clutter(file.name) or is_note(file.name):
                 continue
             placed = record.get("files", {}).get(f"{child.name}/{file.name}")
-            if not placed or not (file.is_symlink() or placed.get("copy") == _version(file)):
+            if not placed or not (file.is_symlink() or placed.get("copy") == file_version(file)):
                 raise UldaError(
                     f"{file} is not as we left it, so {folder} is left alone. Give a new or empty "
                     "folder to sort into."

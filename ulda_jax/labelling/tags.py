@@ -27,11 +27,11 @@ def usable(marks: np.ndarray) -> np.ndarray:
 
 
 def predict(features: np.ndarray, marks: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Which tags a fit gives the queries. One that cannot be fitted goes by its only answer."""
-    said, fitted = np.tile((marks == 1).any(axis=0), (len(queries), 1)), usable(marks)
-    if fitted.any():
-        said[:, fitted] = score(fit_tags(features, marks[:, fitted]).linear, queries) > 0
-    return said
+    """The queries' probabilities. A tag that cannot be fitted goes by its only answer."""
+    chances = np.tile((marks == 1).any(axis=0), (len(queries), 1)).astype(np.float32)
+    if (fitted := usable(marks)).any():
+        chances[:, fitted] = sigmoid(score(fit_tags(features, marks[:, fitted]).linear, queries))
+    return chances
 
 
 def fit_tags(features: np.ndarray, marks: np.ndarray) -> TagFit:

@@ -13,7 +13,7 @@ from ulda_jax.store.checkpoints import Flat
 from ulda_jax.store.migrations.classifier import upgraded
 from ulda_jax.store.model import tree_digest
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SUFFIX = ".ulda"
 _KEY = "ulda_jax"
 

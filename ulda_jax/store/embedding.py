@@ -20,8 +20,8 @@ from ulda_jax.images.folders import Folder, Images, scan
 from ulda_jax.images.preprocessing import AUTO, UNSTATED, Preprocessing
 from ulda_jax.images.reports import report_skipped, summarise
 from ulda_jax.images.survey import Facts
-from ulda_jax.labels.grids import read_grid
-from ulda_jax.labels.sheets import WORKBOOK_SUFFIXES, cell_text
+from ulda_jax.importers.grids import read_grid
+from ulda_jax.importers.sheets import WORKBOOK_SUFFIXES, cell_text
 from ulda_jax.regions.formats import Boxes, local_folder
 from ulda_jax.regions.listing import find_regions
 from ulda_jax.store.combined import AnyModel

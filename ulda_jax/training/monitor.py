@@ -8,9 +8,10 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax.evaluation import leave_one_out
 from ulda_jax.heads.nearest_mean import cosine
 from ulda_jax.images.decoding import decode_all
-from ulda_jax.images.folders import find_images
+from ulda_jax.images.folders import scan
 from ulda_jax.images.reading import Preprocessing
-from ulda_jax.labels.answers import class_indices, read_labels, refuse_unreadable
+from ulda_jax.record.answers import number_classes, refuse_unreadable
+from ulda_jax.record.record import Record
 from ulda_jax.store.model import Model
 
 
@@ -18,8 +19,9 @@ def label_monitor(
     labels: str, images: str, preprocessing: Preprocessing
 ) -> Callable[[Model], float]:
     """A function that gives a model's leave-one-out accuracy on the labels, in per cent."""
-    entries = read_labels(labels, find_images(images))
-    _, indices = class_indices(entries)
+    (record := Record(scan(images), labels)).check_exists()
+    entries = record.answers().entries
+    _, indices = number_classes([entry.label for entry in entries])
     if np.bincount(indices).max() < 2:
         raise UldaError(f"To report progress, {labels} needs a class with 2 or more images.")
     windows = list(decode_all(entries, len(entries), preprocessing))

@@ -14,7 +14,7 @@ export function auditScreen({answers, store, connection}) {
   const element = el("div.screen");
   const queue = [];
   const open = () => queue.filter(path => !isDone(answers.table, path)).length;
-  const screen = labeller({labels: answers, queue, imageOf: connection.imageOf, origin: "audit", ending: () => "", advice, onMove});
+  const screen = labeller({labels: answers, queue, imageOf: connection.imageOf, ending: () => "", advice, onMove});
   let [answering, stamp] = [false, ""];
 
   function advice() {
@@ -29,7 +29,8 @@ export function auditScreen({answers, store, connection}) {
   async function draw() {
     fill(element, waiting("Drawing the sample…"));
     try {
-      store.receive(await connection.change({size: ROUND}, "audit"));
+      await connection.ask("audit", {size: ROUND});
+      store.update();
       start();
     } catch (error) {
       fill(element, message("No sample could be drawn", error.message, button("Back", start)));
@@ -38,12 +39,12 @@ export function auditScreen({answers, store, connection}) {
 
   function start() {
     answering = false;
-    queue.splice(0, Infinity, ...[...answers.table.rows.keys()].filter(path => connection.imageOf(path)));
+    queue.splice(0, Infinity, ...connection.table.audit);
     if (open()) return answer(() => screen.open());
     if (queue.length) return showResult();
     fill(element, message("How good is the table?",
-      `Answer for ${ROUND} images drawn at random, without seeing their labels or predictions. Nothing learns from these answers, ` +
-      "so they give fair figures of accuracy and of each class's share, which follow every label that you add later.",
+      `Answer for ${ROUND} images drawn at random, without seeing their labels or predictions. ` +
+      "They give fair figures of accuracy and of each class's share, and they are labels too.",
       button(`Draw ${ROUND} images`, draw, {style: ".primary"})));
     if (focusIsFree()) element.querySelector("button").focus();
   }
@@ -54,16 +55,17 @@ export function auditScreen({answers, store, connection}) {
     position();
   }
 
-  const undo = () => answers.steps && answer(screen.undo);
+  const canUndo = () => queue.includes(answers.table.actions.at(-1)?.path);
+  const undo = () => canUndo() && answer(screen.undo);
 
   function actions(hasResult) {
     const next = open()
       ? button(`Answer the other ${open()}`, () => answer(screen.open), {style: ".primary"})
-      : queue.length < connection.state.images && button(`Audit ${ROUND} more`, draw, {style: ".primary"});
+      : button(`Audit ${ROUND} more`, draw, {style: ".primary"});
     return [
       next,
       button("See the audited images", () => answer(() => screen.goTo(queue[0]))),
-      answers.steps > 0 && button("Undo", undo, {key: `${CTRL}Z`, title: answers.lastStep}),
+      canUndo() && button("Undo", undo, {key: `${CTRL}Z`, title: answers.lastStep}),
       hasResult && link("Check rows to reach a target", inReview("target:0.95")),
     ].filter(Boolean);
   }
@@ -87,6 +89,8 @@ export function auditScreen({answers, store, connection}) {
   }
 
   function render() {
+    if (`${queue}` !== `${connection.table.audit}`) screen.replaceQueue(connection.table.audit);
+    if (answering && !queue[screen.position()]) return showResult();
     if (answering) screen.render();
     else if (queue.length && stamp !== connection.stamp && !answers.saving) load();
   }
@@ -96,5 +100,5 @@ export function auditScreen({answers, store, connection}) {
     return isCommand(event, "z") && (undo(), true);
   }
 
-  return {element, render, onKey, onEmbedded: render, open: start};
+  return {element, render, onKey, onEmbedded: render, retry: screen.retry, onLost: () => screen.replaceQueue(connection.table.audit), open: start};
 }

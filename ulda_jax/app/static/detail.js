@@ -1,16 +1,15 @@
 // The image chosen in Review, and why it is predicted as it is.
 
 import {baseName, button, el, fileName, fill, singleClick} from "shared/dom.js";
-import {answerOf, isAccepted} from "shared/table.js";
+import {answerOf, inWords, isAccepted} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
 import {moreLike} from "./parts.js";
 import {ask, oneAtATime} from "./server.js";
 
 export function detailPanel({labels, connection, enlarge, move}) {
   const {imageOf} = connection;
-  const image = el("img", {onclick: enlarge});
-  const [caption, tools, nearest] = [el("div"), el("div.actions"), el("div.nearest")];
-  const element = el("div.chosen", {}, image, caption, tools, nearest);
+  const [frame, caption, tools, nearest] = [el("div.frame"), el("div"), el("div.actions"), el("div.nearest")];
+  const element = el("div.chosen", {}, frame, caption, tools, nearest);
   let [item, list, asked, heat] = [null, null, "", false];
 
   const loadNearest = oneAtATime(async () => {
@@ -33,18 +32,30 @@ export function detailPanel({labels, connection, enlarge, move}) {
     move(1);
   }
 
+  /** The plain image is there at once, and a heat map for the class `of` is laid over it when it comes. */
+  function showImage(path, of) {
+    const source = of ? `heat?${new URLSearchParams({...connection.about(path), of, stamp: connection.tableStamp})}` : imageOf(path, "large");
+    if (frame.dataset.source === (frame.dataset.source = source)) return;
+    const title = el("span.badge", {role: "status"}, `Finding what speaks for ${of}…`);
+    const glow = of && el("img", {
+      src: source, alt: `Heat map for ${of}`, hidden: true, onclick: () => openViewer(path, source),
+      onload: () => { [glow.hidden, title.textContent] = [false, `Bright parts speak for ${of}`]; },
+      onerror: () => { title.textContent = "No heat map could be made"; },
+    });
+    fill(frame, el("img", {src: imageOf(path, "large"), alt: path, onclick: enlarge}), glow, of && title);
+  }
+
   function render(...shown) {
     [item, list] = shown;
     element.hidden = !item;
     if (!item) return;
     const {path, prediction} = item;
     const explains = connection.state.hasHeatMaps && prediction?.explains;
-    const source = heat && explains
-      ? `heat?${new URLSearchParams({path, of: explains, stamp: connection.tableStamp})}` : imageOf(path, "large");
-    if (image.getAttribute("src") !== source) Object.assign(image, {src: source, alt: path});
+    showImage(path, heat && explains);
     const answered = answerOf(labels.table, path);
     const toggle = () => { heat = !heat; render(item, list); };
-    fill(caption, fileName(path));
+    const dispute = Object.entries(labels.table.rowOf(path).dispute ?? {});
+    fill(caption, fileName(path), dispute.map(([person, cells]) => el("p.dispute", {}, `${person}: `, el("b", {}, inWords(cells, labels.table.tags)))));
     fill(tools,
       answered && (list.id === "wrong" || isAccepted(labels.table, path)) && button("It is right", singleClick(confirm), {title: "Confirm the label"}),
       moreLike(path),

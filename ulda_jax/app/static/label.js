@@ -2,9 +2,8 @@
 
 import {button, el, message} from "shared/dom.js";
 import {labeller} from "shared/labeller.js";
-import {answerOf, isAccepted, isDone} from "shared/table.js";
+import {isAccepted, isDone} from "shared/table.js";
 import {link, moreLike, waiting} from "./parts.js";
-import {ask} from "./server.js";
 
 const ASK_AHEAD = 4; // more are fetched while this many are left, so that no one waits for them
 const RECALLED = 12; // earlier answers that lead the queue, to look back at
@@ -13,8 +12,8 @@ const ENOUGH_TO_REVIEW = 30;
 
 export function labelScreen({labels, connection}) {
   const done = path => isDone(labels.table, path);
-  const listed = [...labels.table.rows.keys()].filter(path => connection.imageOf(path) && !isAccepted(labels.table, path));
-  const queue = [...listed.filter(done).slice(-RECALLED), ...listed.filter(path => !done(path))];
+  const isOwn = path => done(path) && connection.imageOf(path) && !isAccepted(labels.table, path);
+  const queue = [...connection.rows.keys()].filter(isOwn).slice(-RECALLED);
   const screen = labeller({labels, queue, imageOf: connection.imageOf, ending, advice, tools: moreLike, onMove: extend});
   let [asking, failure] = [false, ""];
   let exhaustedAt = null; // the state of the labels and the folder in which none was left to suggest
@@ -27,7 +26,7 @@ export function labelScreen({labels, connection}) {
     [asking, failure] = [true, ""];
     try {
       const {stamp} = connection;
-      const paths = await ask("suggestions", {waiting: open});
+      const {paths} = await connection.ask("suggestions", {waiting: open});
       queue.push(...paths.filter(path => !queue.includes(path)));
       exhaustedAt = paths.length ? null : stamp;
     } catch (error) {
@@ -49,7 +48,7 @@ export function labelScreen({labels, connection}) {
   function advice() {
     if (labels.tagged && !labels.steps) return "A tag's key steps through yes, no and unknown. Unknown is never taken for no.";
     if (!labels.classes.length) return "Name what you see. Each new class gets a number key.";
-    const lacking = ENOUGH_TO_REVIEW - [...labels.table.rows.keys()].filter(path => answerOf(labels.table, path)).length;
+    const lacking = ENOUGH_TO_REVIEW - connection.table.tally.labelled;
     const review = el("a", {href: "#review"}, "review the predictions");
     return [lacking > 0 ? `Label about ${lacking} more, then ` : "That is enough for a first look: ", review, "."];
   }
@@ -59,5 +58,10 @@ export function labelScreen({labels, connection}) {
     if (exhaustedAt) extend();
   }
 
-  return {...screen, render, onEmbedded: extend};
+  function onLost(lost) {
+    screen.replaceQueue(queue.filter(path => !lost.has(path)));
+    extend();
+  }
+
+  return {...screen, queue, render, onLost, onEmbedded: extend};
 }

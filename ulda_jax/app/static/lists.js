@@ -1,6 +1,7 @@
 // Review's menu of lists, and the heading of the one that is open.
 
 import {button, className, el, fill} from "shared/dom.js";
+import {openViewer} from "shared/viewer.js";
 import {dropDown, number} from "./parts.js";
 
 const TARGETS = [0.8, 0.9, 0.95, 0.98, 0.99];
@@ -36,13 +37,21 @@ export function listMenu({connection, onOpen}) {
   };
 }
 
-export function listToolbar(list, {surest}, show) {
-  const order = (text, wanted) => button(text, () => show({surest: wanted}), {ariaPressed: surest === wanted});
-  const targets = TARGETS.map(target => [`target:${target}`, `${Math.round(100 * target)}% right`]);
-  return [
-    el("h2", {}, list.title),
-    list.predicts && el("div.choice", {}, order("Surest first", true), order("Least sure first", false)),
-    list.id.startsWith("target:") && el("div.choice", {}, dropDown("Target accuracy", targets, list.id, id => show({list: id}))),
-    list.about && el("p.quiet", {}, list.about),
-  ];
+export function listToolbar({imageOf, show}) {
+  const element = el("div.toolbar");
+  const target = dropDown("Target accuracy", list => show({list}));
+  const targets = TARGETS.map(each => [`target:${each}`, `${Math.round(100 * each)}% right`]);
+
+  function render(list, {surest}) {
+    const order = (text, wanted) => button(text, () => show({surest: wanted}), {ariaPressed: surest === wanted});
+    const enlarge = () => openViewer(list.example, imageOf(list.example, "full"));
+    fill(element,
+      list.example && el("img.example", {src: imageOf(list.example, "small"), alt: list.example, onclick: enlarge}),
+      el("h2", {}, list.title),
+      list.predicts && el("div.choice", {}, order("Surest first", true), order("Least sure first", false)),
+      list.id.startsWith("target:") && target(targets, list.id),
+      list.about && el("p.quiet", {}, list.about));
+  }
+
+  return {element, render};
 }

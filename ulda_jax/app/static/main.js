@@ -4,7 +4,6 @@ import {count, el, fill, message} from "shared/dom.js";
 import {onKeys} from "shared/keys.js";
 import {Labels} from "shared/labels.js";
 import {Store} from "shared/store.js";
-import {answerOf, isAccepted} from "shared/table.js";
 import {auditScreen} from "./audit.js";
 import {labelScreen} from "./label.js";
 import {mapScreen} from "./map.js";
@@ -25,8 +24,8 @@ const STEPS = {
 const POLL_MS = {loading: 150, failed: 1000, ready: 1000};
 
 const connection = new Connection();
-const store = new Store(connection.table, change => connection.change(change));
-const app = {connection, store, outbox: new Outbox(store), labels: new Labels(store), answers: new Labels(store, {audit: true})};
+const store = new Store(connection);
+const app = {connection, store, outbox: new Outbox(), labels: new Labels(store), answers: new Labels(store, {audit: true})};
 const notices = noticeBoard(app);
 const title = el("h1");
 const links = Object.entries(STEPS).map(([step, [text]]) => el("a", {href: `#${step}`}, text));
@@ -34,16 +33,13 @@ const status = el("span", {id: "status", role: "status"});
 const embedding = el("p.embedding");
 const main = el("main", {tabIndex: -1});
 const screens = {};
-let screen;
+let [screen, shownTable] = [];
 
 function tally() {
-  const answered = table => [...table.rows.keys()].filter(path => answerOf(table, path));
-  const labelled = answered(store.table);
-  const accepted = labelled.filter(path => isAccepted(store.table, path)).length;
-  const audited = answered(app.answers.table).length;
-  if (!labelled.length && !audited) return "Labels will be";
-  return [count(labelled.length - accepted, "label"), accepted && `${number(accepted)} accepted`, audited && `${number(audited)} audited`]
-    .filter(Boolean).join(", ");
+  const {labelled, accepted, audited, disputed} = connection.table.tally;
+  if (!(labelled || accepted || audited || disputed)) return "Labels will be";
+  const others = Object.entries({accepted, audited, disputed}).filter(([, size]) => size).map(([kind, size]) => `${number(size)} ${kind}`);
+  return [count(labelled, "label"), ...others].join(", ");
 }
 
 function renderStatus() {
@@ -68,6 +64,7 @@ function route() {
   if (connection.state.phase !== "ready") return;
   const [name, argument] = location.hash.slice(1).split("/");
   const step = Object.hasOwn(STEPS, name) ? name : "label";
+  app.labels.checks = false;
   screen = screens[step] ??= STEPS[step][1](app);
   for (const link of links) link.ariaCurrent = link.hash === `#${step}` ? "page" : null;
   fill(main, screen.element);
@@ -85,20 +82,28 @@ function renderStart() {
   fill(main, waiting(total && !counted ? "Preparing…" : `${task}…`, counted ? {max: total, value: done} : {}, text));
 }
 
+async function dropLostImages() {
+  const lost = await connection.lostPaths(screens.label?.queue ?? []);
+  for (const each of Object.values(screens)) each.onLost?.(lost);
+  screen.render();
+}
+
 async function follow() {
-  const before = connection.state.embedded;
+  const [before, failed] = [connection.state, connection.failure];
   await connection.poll();
   setTimeout(follow, POLL_MS[connection.state.phase]);
   const {phase, folder, images} = connection.state;
   document.title = title.textContent = folder ?? "Labelling";
   if (phase !== "ready") return renderStart();
   title.append(el("span.quiet", {}, ` ${count(images, "image")}`));
-  if (!store.isAt(connection.table)) store.receive(connection.table);
-  if (before !== connection.state.embedded) screen?.onEmbedded?.();
+  if (shownTable !== (shownTable = connection.table)) store.update();
   if (!screen) {
-    app.outbox.resend();
+    app.outbox.start(store, connection.state.name);
     route();
   }
+  if (failed && !connection.failure) screen.retry?.();
+  if (before.phase === "ready" && before.losses !== connection.state.losses) dropLostImages();
+  if (before.embedded !== connection.state.embedded || before.images !== images) screen.onEmbedded?.();
   renderEmbedding();
   notices.render();
 }

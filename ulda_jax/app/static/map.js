@@ -1,35 +1,40 @@
 // The whole folder as a map, on which images that look alike lie together.
 
 import {baseName, button, className, count, el, fill, kbd, message} from "shared/dom.js";
+import {CTRL, isCommand} from "shared/keys.js";
+import {LONGEST_NAME} from "shared/rename.js";
+import {tidy} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
 import {dropDown, inReview, number, waiting} from "./parts.js";
 import {scatter} from "./scatter.js";
 import {ask, oneAtATime} from "./server.js";
 
-// Colours that stay apart for colour-blind eyes (Paul Tol's), and a run of them for what is ordered.
-const DISTINCT = [0x0077bb, 0xee7733, 0x009988, 0xee3377, 0x33bbee, 0xcc3311, 0x999933, 0xaa4499, 0xddcc77, 0x332288, 0x117733, 0x882255];
-const ORDERED = [0xcc3311, 0xee7733, 0xddcc77, 0x44aa99, 0x0077bb];
 const NONE = 0xa0a8b4;
 const SAMPLES = 9;
 const MOST_LISTED = 200;
 
 const pixel = (rgb, opacity) => (opacity << 24 | (rgb & 0xff) << 16 | rgb & 0xff00 | rgb >> 16) >>> 0;
 
-export function mapScreen({connection}) {
+export function mapScreen({connection, labels}) {
   const {imageOf} = connection;
   const plot = scatter({onLasso, onHover});
   const [toolbar, legend, chosen] = [el("div.toolbar"), el("div.legend", {role: "group", ariaLabel: "Colours"}), el("div.selection")];
+  const colourMenu = dropDown("Colour by", name => { by = name; load(); });
+  const [names, said] = [el("datalist", {id: "classes"}), el("div.actions", {role: "status"})];
+  const field = el("input", {ariaLabel: "Class for the selection", placeholder: "Class", required: true, maxLength: LONGEST_NAME, autocomplete: "off"});
+  const form = el("form.entry", {onsubmit: labelSelection}, field, names, el("button.submit", {}, "Label all"));
+  field.setAttribute("list", "classes");
   const tip = el("div.tip", {hidden: true});
   const hint = el("p.hint", {}, "Draw around images to select them, with ", kbd("Shift"), " to add more. ",
     "The wheel zooms, and the right button moves the map. Distances between far clusters mean little.");
-  const board = el("div.map", {}, el("div.sheet", {}, toolbar, el("div.plot", {}, plot.canvas, tip)), el("div.panel", {}, legend, chosen, hint));
+  const board = el("div.map", {}, el("div.sheet", {}, toolbar, el("div.plot", {}, plot.canvas, tip)), el("div.panel", {}, legend, chosen, said, hint));
   const element = el("div.screen");
   let layout = null; // {id, paths, x, y}
-  let colouring = null; // {by, choices, names, none, ordered, codes}. A code of -1 is for "none"
+  let colouring = null; // {by, choices, names, colours, none, codes}. A code of -1 is for "none"
   let [by, moves, stamp, hovered] = [null, false, "", -1];
   let [selected, hidden] = [new Set(), new Set()];
 
-  const colourOf = code => (code < 0 ? NONE : colouring.ordered ? ORDERED[code] : DISTINCT[code % DISTINCT.length]);
+  const colourOf = code => (code < 0 ? NONE : parseInt(colouring.colours[code].slice(1), 16));
   const nameOf = code => colouring.names[code] ?? colouring.none;
 
   const load = oneAtATime(async () => {
@@ -66,13 +71,22 @@ export function mapScreen({connection}) {
     if (index >= 0) Object.assign(tip.style, {left: beside(x, plot.canvas.clientWidth, 128), top: beside(y, plot.canvas.clientHeight, 150)});
   }
 
-  async function review() {
+  /** `use` gets the id of a list of the selected images. */
+  async function withSelection(use) {
     try {
-      const {list} = await ask("selection", {paths: [...selected].map(index => layout.paths[index])});
-      location.hash = inReview(list);
+      use((await ask("selection", {layout: layout.id, rows: [...selected]})).list);
     } catch (error) {
-      fill(element, message("The selection could not be opened", error.message, button("Back to the map", open)));
+      fill(element, message("The selection could not be used", error.message, button("Back to the map", open)));
     }
+  }
+
+  const review = () => withSelection(list => { location.hash = inReview(list); });
+
+  function labelSelection(event) {
+    event.preventDefault();
+    const [name, size] = [tidy(field.value), count(selected.size, "image")];
+    field.blur();
+    if (name) withSelection(list => labels.do("label", `Labelled ${size} as ${name}.`, {list, answer: labels.tagged ? {[name]: true} : name}));
   }
 
   /** Returns how many points have each code. Rare ones are drawn last, so that none is buried. */
@@ -103,7 +117,7 @@ export function mapScreen({connection}) {
     const tool = (text, wanted) => button(text, () => { plot.dragMoves(moves = wanted); redraw(); }, {ariaPressed: moves === wanted});
     const behind = connection.state.embedded > layout.paths.length;
     fill(toolbar,
-      dropDown("Colour by", colouring.choices.map(name => [name, `Colour by ${name}`]), colouring.by, name => { by = name; load(); }),
+      colourMenu(colouring.choices.map(name => [name, `Colour by ${name}`]), colouring.by),
       behind && el("span.quiet", {}, `${number(layout.paths.length)} of ${count(connection.state.images, "image")}`),
       behind && button("Update", load),
       el("div.choice", {}, tool("Lasso", false), tool("Move", true),
@@ -113,8 +127,9 @@ export function mapScreen({connection}) {
     const indices = [...selected];
     const samples = indices.filter((_, at) => at % Math.ceil(indices.length / SAMPLES) === 0).map(index => layout.paths[index]);
     fill(chosen, selected.size ? [
-      el("div.actions", {}, button(`Review or label ${number(selected.size)}`, review, {style: ".primary", name: "review"}),
+      el("div.actions", {}, button(`Review ${number(selected.size)}`, review, {style: ".primary", name: "review"}),
         button("Clear", () => onLasso([]))),
+      form,
       el("div.samples", {}, samples.map(path =>
         el("img", {src: imageOf(path, "small"), alt: path, title: baseName(path), onclick: () => openViewer(path, imageOf(path, "full"))}))),
     ] : button("Select all that are shown", () => onLasso([...order]), {disabled: !order.length}));
@@ -125,5 +140,17 @@ export function mapScreen({connection}) {
     load();
   }
 
-  return {element, open, render: () => stamp !== connection.tableStamp && load(), onEmbedded: () => board.isConnected && !selected.size && redraw()};
+  function render() {
+    if (stamp !== connection.tableStamp) load();
+    fill(names, labels.classes.map(({name}) => el("option", {value: name})));
+    fill(said, labels.steps > 0 && button("Undo", () => labels.undo(), {key: `${CTRL}Z`}), el("p.said", {}, labels.lastStep));
+  }
+
+  return {
+    element, render,
+    open() { open(); render(); },
+    onKey: event => isCommand(event, "z") && (labels.undo(), true),
+    onEmbedded: () => (connection.isEmbedding ? board.isConnected && redraw() : load()),
+    onLost: () => { selected = new Set(); },
+  };
 }

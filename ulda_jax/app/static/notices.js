@@ -4,12 +4,14 @@ import {button, el, fill} from "shared/dom.js";
 
 export function noticeBoard({store, connection, outbox}) {
   const element = el("div.notices", {role: "alert"});
-  const dismissed = new Set(); // the server remembers them too, for other tabs and later starts
+  const dismissed = new Set(); // the server remembers them too, for other tabs
   let shown = "";
 
-  function dismiss(id, remedy) {
+  function dismiss(id, undo) {
     dismissed.add(id);
-    store.send({rows: [], dismiss: id, remedy});
+    if (undo) store.send({verb: "undo", action: undo});
+    connection.ask("dismiss", {id}).catch(() => {});
+    render();
   }
 
   function problem() {
@@ -25,9 +27,9 @@ export function noticeBoard({store, connection, outbox}) {
     shown = summary;
     fill(element,
       problem() && el("p.notice.warning", {}, problem()),
-      news.map(({id, text, remedy}) => el("p.notice", {}, el("span", {}, text),
-        remedy && button(remedy, () => dismiss(id, true)),
-        button("OK", () => dismiss(id, false), {name: `dismiss ${id}`}))));
+      news.map(({id, text, undo}) => el("p.notice", {}, el("span", {}, text),
+        undo && button("Put them back", () => dismiss(id, undo)),
+        button("OK", () => dismiss(id), {name: `dismiss ${id}`}))));
   }
 
   return {element, render};

@@ -2,12 +2,10 @@
 //
 // A page's images stay in place. The next page is the start of the list, less the pages before it.
 
-import {ask} from "./server.js";
-
 export class Pages {
   query = {list: null, surest: true};
   view = null; // the server's last answer
-  items = []; // {path, prediction: {text, cells, confidence}, note, changed}
+  items = []; // {path, prediction: {text, answer, confidence}, note, changed}
   turning = true; // `items` are still those of the page before
   #passed = []; // the paths of each earlier page
   #held = null; // the paths of this one, once they are known
@@ -33,13 +31,13 @@ export class Pages {
   }
 
   /** Resolves to whether another page has arrived, and not just news of this one. */
-  async load() {
+  async load(connection) {
     const turns = this.#turns;
-    const view = await ask("review", {...this.query, passed: this.#passed.flat(), held: this.#held});
+    const view = await connection.ask("review", {...this.query, passed: this.#passed.flat(), held: this.#held});
     if (turns !== this.#turns) return false;
     if (!view.items.length && this.#passed.length) {
       this.previous();
-      return this.load();
+      return this.load(connection);
     }
     const turned = this.turning || !this.#held;
     if (turned) this.#first = new Map(view.items.map(({path, prediction}) => [path, prediction?.text]));

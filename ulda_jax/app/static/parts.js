@@ -12,10 +12,16 @@ export const confidence = chance => (chance > 0.99 ? ">99%" : `${Math.round(100 
 export const inReview = list => `review/${encodeURIComponent(list)}`;
 export const moreLike = path => link("More like this", inReview(`like:${path}`));
 
-/** `options` is a list of [value, text]. */
-export const dropDown = (ariaLabel, options, chosen, onchange) =>
-  el("select", {ariaLabel, name: ariaLabel, onchange: event => onchange(event.target.value)},
-    options.map(([value, text]) => el("option", {value, selected: value === chosen}, text)));
+/** A menu that outlives redrawing, so that it stays open. Call it with a list of [value, text], and the chosen value. */
+export function dropDown(ariaLabel, onchange) {
+  const menu = el("select", {ariaLabel, name: ariaLabel, onchange: () => onchange(menu.value)});
+  let shown = "";
+  return (options, chosen) => {
+    if (shown !== (shown = JSON.stringify(options))) menu.replaceChildren(...options.map(([value, text]) => el("option", {value}, text)));
+    if (menu.value !== chosen && document.activeElement !== menu) menu.value = chosen;
+    return menu;
+  };
+}
 
 export const waiting = (heading, progress = {}, text = "") =>
   message(heading, text, el("progress", {ariaLabel: heading, ...progress}));

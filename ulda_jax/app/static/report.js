@@ -65,8 +65,8 @@ function mistakeCards({recalls, confusions}) {
 }
 
 export const figures = (report, ...actions) => el("div.page", {},
-  el("p", {}, `From an audit of ${count(report.audit.size, "random image")}, with 95% intervals. `,
-    "More labels raise the accuracy; a longer audit narrows the intervals."),
+  el("p", {}, `From an audit of ${count(report.audit.size, report.audit.brought ? "image" : "random image")}, with 95% intervals. A longer audit narrows them. `,
+    report.learning && `Another 100 labels may add about ${(100 * report.learning.gain).toFixed(1)} points to the model's accuracy.`),
   report.notes.map(note => el("p.advice", {}, note)),
   el("div.cards", {}, accuracyCards(report.accuracy ?? {})),
   actions,

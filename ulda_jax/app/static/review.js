@@ -13,6 +13,7 @@ import {oneAtATime} from "./server.js";
 import {tileGrid} from "./tiles.js";
 
 const LOOKING_MS = 700; // after a page is accepted, the next is on screen for this long before it can be
+const FOLLOWING_MS = 5000; // between looks at the lists while images are read
 
 export function reviewScreen({labels, connection}) {
   const {imageOf} = connection;
@@ -21,22 +22,24 @@ export function reviewScreen({labels, connection}) {
   const menu = listMenu({connection, onOpen: list => show({list})});
   const grid = tileGrid({labels, imageOf, onClick: index => (index === cursor ? enlarge() : select(index)), onLoad: renderFooter});
   const detail = detailPanel({labels, connection, enlarge, move});
-  const answers = picker({labels, current, isSeen: () => isLoaded(grid.image(cursor)), move, returnTo, imageOf, origin: "typed"});
-  const [toolbar, footer, said] = [el("div.toolbar"), el("div.actions"), el("p.said", {role: "status"})];
+  const answers = picker({labels, current, isSeen: () => isLoaded(grid.image(cursor)), move, imageOf});
+  const toolbar = listToolbar({imageOf, show});
+  const bulkMenu = dropDown("Answer for the rest of the page", name => { bulk = name; renderFooter(); });
+  const [footer, said] = [el("div.actions"), el("p.said", {role: "status"})];
   const hint = el("p.hint", {}, "Arrows choose an image, and a number corrects it. ",
     kbd("Space"), " enlarges it. ", kbd(`${ALT}↓`), " opens the next list.");
-  const board = el("div.review", {}, menu.element, el("div.sheet", {}, toolbar, grid.element, footer),
+  const board = el("div.review", {}, menu.element, el("div.sheet", {}, toolbar.element, grid.element, footer),
     el("div.panel", {}, detail.element, answers.element, said, hint));
   const element = el("div.screen");
-  let [cursor, stamp] = [0, ""];
+  let [cursor, stamp, loadedAt] = [0, "", 0];
   let bulk = ""; // the class or tag that the rest of the page gets, in place of the predictions
   let pausing = false;
 
   const load = oneAtATime(async () => {
     if (labels.saving) return; // their arrival calls again
-    stamp = connection.tableStamp;
+    [stamp, loadedAt] = [connection.tableStamp, Date.now()];
     try {
-      const turned = await pages.load();
+      const turned = await pages.load(connection);
       if (!pages.view) return;
       if (!board.isConnected) fill(element, board);
       if (!turned) return render();
@@ -73,15 +76,15 @@ export function reviewScreen({labels, connection}) {
   function returnTo(path) { select(pages.items.findIndex(item => item.path === path)); }
   function enlarge() { if (current()) openViewer(current(), imageOf(current(), "full")); }
 
-  /** What accepting would write: what each tile shows, where the user has not answered. */
+  /** What the rest of the page would get: what each tile shows, or else the one class that is chosen. */
   function acceptances() {
-    const chosen = bulk && (labels.tagged ? {[tagColumn(bulk)]: "yes"} : {label: bulk});
-    return pages.items.flatMap(({path, prediction, changed}, index) => {
+    const {action} = pages.view.list;
+    return pages.items.flatMap(({path, prediction, changed, checked}, index) => {
       const held = cellsOf(labels.table, path);
-      const cells = Object.entries(chosen || (!changed && prediction?.cells) || {}).filter(([column]) => !held[column]);
-      if (!cells.length || held.skipped || !isLoaded(grid.image(index))) return [];
-      const predicted = cells.every(([column, value]) => prediction?.cells[column] === value);
-      return [[path, {...Object.fromEntries(cells), origin: predicted ? "accepted" : "typed"}]];
+      const answer = bulk ? (labels.tagged ? {[bulk]: true} : bulk) : action !== "label" && !changed && prediction?.answer;
+      const open = labels.tagged ? Object.keys(answer || {}).some(tag => !held[tagColumn(tag)]) : !held.label;
+      const wanted = action === "check" ? !checked && !labels.isPending(path) : open && !held.skipped;
+      return answer && wanted && isLoaded(grid.image(index)) ? [[path, answer]] : [];
     });
   }
 
@@ -90,14 +93,15 @@ export function reviewScreen({labels, connection}) {
 
   function accept() {
     if (!canAccept() || grid.revealUnseen()) return;
-    const edits = acceptances();
-    labels.edit(edits, `${bulk ? "Labelled" : "Accepted"} ${count(edits.length, "image")} ${acceptedAs()}.`);
+    const [given, own] = [acceptances(), bulk || labels.checks];
+    labels.do(own ? "label" : "accept", `${own ? "Labelled" : "Accepted"} ${count(given.length, "image")} ${acceptedAs()}.`, {answers: Object.fromEntries(given)});
     pausing = true;
     turnTo(() => pages.refill());
   }
 
-  function takeBack(paths) {
-    labels.takeBack(paths);
+  /** With no `paths`, all of them. */
+  function takeBack(size, paths = []) {
+    labels.do("take back", `Took back ${count(size, "accepted prediction")}.`, {answers: Object.fromEntries(paths.map(path => [path, null]))});
     turnTo(() => pages.refill());
   }
 
@@ -129,16 +133,16 @@ export function reviewScreen({labels, connection}) {
 
   function mainActions({list}) {
     if (list.id === "accepted") {
-      const accepted = paths => paths.filter(path => isAccepted(labels.table, path));
-      const [here, all] = [accepted(pages.items.map(({path}) => path)), accepted([...labels.table.rows.keys()])];
-      const take = (text, paths) => button(text, singleClick(() => takeBack(paths)), {disabled: !paths.length || pages.turning});
-      return [take(`Take back these ${here.length}`, here), all.length > here.length && take(`Take back all ${number(all.length)}`, all)];
+      const [here, all] = [pages.items.map(({path}) => path).filter(path => isAccepted(labels.table, path)), connection.table.tally.accepted];
+      const take = (text, size, paths) => button(text, singleClick(() => takeBack(size, paths)), {disabled: !size || pages.turning});
+      return [take(`Take back these ${here.length}`, here.length, here), all > here.length && take(`Take back all ${number(all)}`, all)];
     }
-    const choices = [["", "as predicted"], ...labels.classes.map(({name}) => [name, `as ${name}`])];
-    const text = `${bulk ? "Label" : "Accept"} ${acceptances().length}${list.predicts ? ` ${acceptedAs()}` : ""}`;
-    return list.accepts ? [
+    const choices = [["", list.action === "label" ? "as…" : "as predicted"], ...labels.classes.map(({name}) => [name, `as ${name}`])];
+    const size = acceptances().length;
+    const text = labels.checks ? `These ${size} are right` : `${bulk || list.action === "label" ? "Label" : "Accept"} ${size}${list.predicts ? ` ${acceptedAs()}` : ""}`;
+    return list.action ? [
       button(text, singleClick(accept), {style: ".primary", name: "accept", key: `${CTRL}Enter`, disabled: !canAccept()}),
-      !list.predicts && dropDown("Answer for the rest of the page", choices, bulk, name => { bulk = name; render(); answers.reset(); }),
+      !list.predicts && !labels.checks && bulkMenu(choices, bulk),
     ] : [];
   }
 
@@ -156,8 +160,9 @@ export function reviewScreen({labels, connection}) {
     if (!pages.view) return;
     const {list, lists} = pages.view;
     menu.render(lists, list);
-    fill(toolbar, listToolbar(list, pages.query, show));
-    grid.render(pages.items, {cursor, busy: pages.turning, named: !list.predicts, empty: message("Nothing here", list.empty)});
+    labels.checks = list.action === "check";
+    toolbar.render(list, pages.query);
+    grid.render(pages.items, {cursor, busy: pages.turning, named: !list.predicts && list.action !== "label", empty: message("Nothing here", list.empty)});
     renderFooter();
     detail.render(pages.items[cursor], list);
     answers.render();
@@ -170,5 +175,6 @@ export function reviewScreen({labels, connection}) {
     show(list ? {list} : {});
   }
 
-  return {element, open, render, onKey};
+  const onEmbedded = () => (!connection.isEmbedding || Date.now() - loadedAt > FOLLOWING_MS) && load();
+  return {element, open, render, onKey, onEmbedded, retry: render, onLost: lost => pages.items.some(({path}) => lost.has(path)) && pages.refill()};
 }

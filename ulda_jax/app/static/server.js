@@ -3,73 +3,75 @@
 const GONE = "The app does not answer. If it has stopped, run the same command again.";
 const RESTARTED = "The app was started again. Open the address that it printed.";
 
-let renewal = null; // {secret, port}, from which the token of the next start follows
-
 /** The response, or an error in the user's words. A `final` one is not worth trying again. */
 export async function request(address, body) {
   const options = body && {method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)};
-  const send = () => fetch(address, options).catch(() => null);
-  let response = await send();
-  if (response?.status === 403 && await renewToken(response.headers.get("X-Ulda-Salt"))) response = await send();
+  const response = await fetch(address, options).catch(() => null);
   if (response?.ok) return response;
-  // A proxy answers for an app that has stopped.
-  if (!response?.headers.has("X-Ulda-Salt")) throw new Error(GONE);
+  if (!response?.headers.has("X-Ulda")) throw new Error(GONE);
   if (response.status === 403) throw new Error(RESTARTED);
   throw Object.assign(new Error(await response.text()), {final: [400, 413].includes(response.status)});
 }
 
 export const ask = async (address, body) => (await request(address, body)).json();
 
-/** The other side is `Access.token`, in access.py. */
-async function renewToken(salt) {
-  if (!salt || !renewal || !crypto.subtle) return false;
-  const bytes = text => new TextEncoder().encode(text);
-  const key = await crypto.subtle.importKey("raw", bytes(renewal.secret), {name: "HMAC", hash: "SHA-256"}, false, ["sign"]);
-  const signed = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(`${renewal.port} ${salt}`)));
-  const token = [...signed.slice(0, 16)].map(byte => byte.toString(16).padStart(2, "0")).join("");
-  history.replaceState(null, "", `../${token}/${location.hash}`);
-  return true;
-}
-
-/** Follows the server's state, and so what other tabs and programs do to the table. */
+/** Follows the server's state, and so what other tabs and programs do to the table and the folder. */
 export class Connection {
   state = {phase: "loading", task: "Starting", done: 0, total: 0};
   failure = "";
-  table = {tags: [], rows: new Map(), audit: new Map(), missing: new Set()};
-  #start = "";
-  #version = -1;
+  rows = new Map();
+  table = {rowOf: path => this.rows.get(path) ?? {}, tags: [], classes: [], actions: [], audit: [], tally: {}, start: "", revision: -1};
+  #pictures = new Map(); // the digest of each image that a screen has been given
+  #missing = new Set();
 
   /** Changes whenever the predictions may have. */
-  get stamp() { return `${this.#start} ${this.#version} ${this.state.embedded}`; }
-  get tableStamp() { return `${this.#start} ${this.#version}`; }
+  get stamp() { return `${this.tableStamp} ${this.state.embedded}`; }
+  get tableStamp() { return `${this.table.start} ${this.table.revision}`; }
   get isEmbedding() { return this.state.embedded < this.state.images; }
 
   async poll() {
     try {
-      const state = await ask(`state?${new URLSearchParams({start: this.#start, version: this.#version})}`);
-      renewal = state.renewal;
-      this.#take(state.table);
-      this.failure = "";
+      const state = await this.ask("state");
       if (state.phase === "ready" || this.state.phase !== "ready") this.state = state;
-      else this.failure = state.problem || "The app is starting again.";
+      this.failure = "";
     } catch (error) {
       this.failure = error.message;
     }
   }
 
-  /** Resolves to the table, once the change is in it. */
-  async change(change, address = "change") {
-    this.#take(await ask(address, change));
-    return this.table;
+  /** As `ask`, and takes in whatever the answer tells of the table and the pictures. */
+  async ask(address, body) {
+    const {start, revision} = this.table;
+    const answer = await ask(`${address}?${new URLSearchParams({start, revision})}`, body);
+    const {table} = answer;
+    if (table && (table.start !== this.table.start || table.revision > this.table.revision)) { // answers may overtake each other
+      if (table.whole) this.rows.clear();
+      for (const [path, row] of table.rows) this.rows.set(path, row);
+      [this.table, this.#missing] = [{...this.table, ...table, rows: null}, new Set(table.missing)];
+    }
+    for (const [path, digest] of Object.entries({...table?.pictures, ...answer.pictures})) this.#pictures.set(path, digest);
+    return answer;
   }
 
-  imageOf = (path, size) => (this.table.missing.has(path) ? null : `image?${new URLSearchParams({path, size})}`);
-
-  #take(table) {
-    if (!table || (table.start === this.#start && table.version <= this.#version)) return; // answers may overtake each other
-    [this.#start, this.#version] = [table.start, table.version];
-    this.table = {tags: table.tags, rows: new Map(table.rows), audit: new Map(table.audit), missing: new Set(table.missing)};
+  /** What a command was given in view of, so that it means the same however long it waits. */
+  context({answers = {}}) {
+    return {seen: this.table.version, pictures: Object.fromEntries(Object.keys(answers).map(path => [path, this.#pictures.get(path)]))};
   }
+
+  keep(command) { return this.ask("command", {...command, age: Math.max(0, Date.now() - command.time) / 1000}); }
+
+  /** After files were renamed, changed or removed. Resolves to the paths that no longer mean the pictures that they did. */
+  async lostPaths(shown) {
+    const before = new Map(this.#pictures);
+    const paths = [...new Set([...shown, ...before.keys()])];
+    const {pictures} = await this.ask("pictures", {paths});
+    const lost = paths.filter(path => !Object.hasOwn(pictures, path) || (before.get(path) ?? pictures[path]) !== pictures[path]);
+    for (const path of lost) if (!Object.hasOwn(pictures, path)) this.#pictures.delete(path);
+    return new Set(lost);
+  }
+
+  about = path => ({path, ...(this.#pictures.has(path) ? {picture: this.#pictures.get(path)} : {losses: this.state.losses})});
+  imageOf = (path, size) => (this.#missing.has(path) ? null : `image?${new URLSearchParams({...this.about(path), size})}`);
 }
 
 /** Runs `load` one call at a time. Calls made meanwhile become one more, so the last word is fresh. */

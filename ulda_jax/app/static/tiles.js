@@ -14,7 +14,7 @@ export function tileGrid({labels, imageOf, onClick, onLoad}) {
 
   function image(path) {
     const kept = images.get(path);
-    if (kept && (!kept.complete || kept.naturalWidth)) return kept;
+    if (kept?.getAttribute("src") === imageOf(path, "small") && (!kept.complete || kept.naturalWidth)) return kept;
     const made = el("img", {src: imageOf(path, "small"), alt: path, onload: onLoad, onerror: onLoad});
     watcher.observe(made);
     return made;

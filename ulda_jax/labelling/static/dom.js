@@ -22,17 +22,19 @@ for (const release of ["pointerup", "pointercancel"]) {
   });
 }
 
-/** Replace the children. If one had the focus, its successor with the same `name` gets it. */
+/** Replace the children. One that stays is not disturbed, and the focus goes to a successor of the same `name`. */
 export function fill(parent, ...children) {
   if (parent.contains(pressed)) return void postponed.set(parent, children);
   postponed.delete(parent);
   const focused = parent.contains(document.activeElement) && document.activeElement.name;
-  parent.replaceChildren(...present(children));
+  const wanted = present(children).map(child => (child instanceof Node ? child : new Text(child)));
+  for (const old of [...parent.childNodes]) if (!wanted.includes(old)) old.remove();
+  wanted.forEach((child, index) => parent.childNodes[index] === child || parent.insertBefore(child, parent.childNodes[index] ?? null));
   if (focused) parent.querySelector(`[name="${CSS.escape(focused)}"]`)?.focus({preventScroll: true});
 }
 
 /** What arrives late may take the focus only then, or the user's next key would go astray. */
-export const focusIsFree = () => !document.activeElement.matches("a, button, input");
+export const focusIsFree = () => !document.activeElement.matches("a, button, input, select");
 
 export const kbd = text => el("kbd", {ariaHidden: "true"}, text);
 

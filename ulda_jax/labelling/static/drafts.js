@@ -1,4 +1,4 @@
-// The offline page's labels in the browser's storage, which its tabs share.
+// The offline page's commands in the browser's storage, which its tabs share.
 
 import {applied} from "shared/table.js";
 
@@ -7,11 +7,11 @@ export class Drafts {
   works = true;
   found = false;
   #name;
-  #table;
+  #blank;
+  #commands = [];
 
   constructor(pageId, blank) {
-    this.#name = `ulda_jax:${pageId}`;
-    this.#table = blank;
+    [this.#name, this.#blank] = [`ulda_jax:${pageId}:commands`, blank];
     this.#try(() => {
       localStorage.setItem(`${this.#name}:trial`, "");
       localStorage.removeItem(`${this.#name}:trial`);
@@ -19,19 +19,18 @@ export class Drafts {
   }
 
   /** The latest table of any tab. If the storage has been cleared, this tab's own. */
-  read() {
+  get table() {
     this.#try(() => {
       const stored = JSON.parse(localStorage.getItem(this.#name));
       this.found ||= stored !== null;
-      if (stored) this.#table = {...this.#table, tags: stored.tags, rows: new Map(stored.rows)};
+      this.#commands = stored ?? this.#commands;
     });
-    return this.#table;
+    return applied(this.#blank, this.#commands);
   }
 
-  keep(change) {
-    const {tags, rows} = this.#table = applied(this.read(), change);
-    this.#try(() => localStorage.setItem(this.#name, JSON.stringify({tags, rows: [...rows]})));
-    return this.#table;
+  keep(command) {
+    this.#commands = [...this.#commands, command];
+    this.#try(() => localStorage.setItem(this.#name, JSON.stringify(this.#commands)));
   }
 
   #try(action) {

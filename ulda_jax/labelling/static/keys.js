@@ -29,7 +29,7 @@ export function onKeys(handle) {
       if (event.repeat) event.preventDefault(); // or a held key would answer image after image
       return;
     }
-    if (event.target.matches("select, input:not(.answer)")) return;
+    if (event.target.matches("input:not(.answer)") || (event.target.matches("select") && plain && !digitOf(event))) return;
     if (handle(event)) event.preventDefault();
   });
 }

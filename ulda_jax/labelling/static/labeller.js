@@ -12,6 +12,7 @@ const PRELOADED = 6;
 /** An image's answer. An accepted prediction does not look like a label of the user's own. */
 export function answerBadge(labels, path) {
   const answer = answerOf(labels.table, path);
+  if (labels.table.rowOf(path).dispute) return el("span.badge.doubt", {}, "disputed");
   if (!answer) return cellsOf(labels.table, path).skipped && el("span.badge", {}, "skipped");
   const accepted = isAccepted(labels.table, path);
   const style = `${accepted ? "accepted" : "done"}${labels.isPending(path) ? ".pending" : ""}`;
@@ -23,7 +24,7 @@ export function answerBadge(labels, path) {
  * for the sizes small, large and full. `ending()` gives what to show past the last image,
  * `advice()` a line for the panel, and `tools(path)` more buttons for the caption.
  */
-export function labeller({labels, queue, imageOf, ending, origin = "suggested", advice = () => "", tools = () => null, onMove = () => {}}) {
+export function labeller({labels, queue, imageOf, ending, advice = () => "", tools = () => null, onMove = () => {}}) {
   const stage = el("div.stage");
   const caption = el("div.caption");
   const strip = el("div.strip", {role: "group", ariaLabel: "Images"});
@@ -32,7 +33,7 @@ export function labeller({labels, queue, imageOf, ending, origin = "suggested", 
   const advised = el("p.advice");
   const current = () => queue[position];
   const isSeen = () => isLoaded(stage.querySelector("img"));
-  const answers = picker({labels, current, isSeen, move: moveOn, returnTo: path => go(queue.indexOf(path)), imageOf, origin});
+  const answers = picker({labels, current, isSeen, move: moveOn, imageOf});
   let preloaded = new Map(); // the images to come, which can be labelled even if the server goes away
   let position = firstOpen();
   let shown; // the path on the stage
@@ -104,8 +105,22 @@ export function labeller({labels, queue, imageOf, ending, origin = "suggested", 
     return el("img", {src: imageOf(path, "large"), alt: path, onclick: enlarge, onerror: () => path === shown && cannotShow()});
   }
 
+  function retry() {
+    if (!isSeen()) shown = null;
+    render();
+  }
+
+  /** Put other images in the queue, and stay at the current one if it is among them. */
+  function replaceQueue(paths) {
+    const next = queue.slice(position).find(path => paths.includes(path));
+    queue.splice(0, Infinity, ...paths);
+    position = next === undefined ? firstOpen() : queue.indexOf(next);
+    preloaded = new Map([...preloaded].filter(([path, image]) => image.getAttribute("src") === imageOf(path, "large")));
+    if (!preloaded.has(current())) shown = null;
+    render();
+  }
+
   function cannotShow() {
-    const retry = () => { shown = null; render(); };
     fill(stage, message("This image cannot be shown", "Has it been moved, or has the app stopped?", button("Try again", retry)));
   }
 
@@ -150,7 +165,7 @@ export function labeller({labels, queue, imageOf, ending, origin = "suggested", 
   const element = el("div.labeller", {},
     el("div.picture", {}, stage, caption), el("div.panel", {}, answers.element, actions, said, advised, hint), strip);
   return {
-    element, render, onKey, undo,
+    element, render, onKey, undo, retry, replaceQueue,
     goTo: path => go(queue.indexOf(path)),
     isTyping: answers.isTyping,
     open: () => move(firstOpen(position) - position, focusIsFree()),

@@ -1,102 +1,69 @@
-// What a user can do to the labels, or to the audit's answers, and undo again.
+// What a user can do to the labels, each as one command.
 
-import {baseName, count} from "shared/dom.js";
-import {acceptedIn, answerOf, cellsOf, changeOf, classesOf, inverse, isAnswer, tagColumn} from "shared/table.js";
+import {baseName} from "shared/dom.js";
+import {answerOf, cellsOf} from "shared/table.js";
+
+const SAID = {yes: true, no: false, "": null};
 
 export class Labels {
+  checks = false; // whether the answers now given are for a target's rows
   #store;
   #audit;
-  #steps = [];
   #said = "";
+  #texts = new Map(); // what this tab said of each of its actions
 
-  /** With `audit`, `table` holds the audit's answers, and of the labels only the classes' names. */
+  /** With `audit`, `table` shows only the audit's answers, and of the labels only the classes' names. */
   constructor(store, {audit = false} = {}) {
     [this.#store, this.#audit] = [store, audit];
-    store.listen(() => this.#update());
-    this.#update();
   }
 
-  get tagged() { return this.table.tags.length > 0; }
-  get steps() { return this.#steps.length; }
+  get table() {
+    const {table} = this.#store;
+    return this.#audit ? {...table, rowOf: path => ({cells: table.rowOf(path).audit})} : table;
+  }
+
+  get classes() { return this.#store.table.classes.map(each => (this.#audit ? {...each, example: null, blind: true} : each)); }
+  get tagged() { return this.#store.table.tags.length > 0; }
+  get steps() { return this.#store.table.actions.length; }
   get lastStep() { return this.#store.refusal ? "" : this.#said; }
   get saving() { return this.#store.pending.length > 0; }
-  isPending(path) { return this.#store.pending.some(change => change.rows.some(row => row.path === path)); }
+  isPending(path) { return this.#store.pending.some(({answers = {}}) => Object.hasOwn(answers, path)); }
 
   /** To give an image its own label again is to confirm it. */
-  label(path, label, origin) {
-    const confirmed = cellsOf(this.table, path).label === label ? "yes" : "";
-    this.edit([[path, {label, skipped: "", origin, confirmed}]], `${baseName(path)} is ${label}.`, {force: true});
+  label(path, label) {
+    if (!this.#audit && cellsOf(this.table, path).label === label) return this.confirm(path);
+    this.do("label", `${baseName(path)} is ${label}.`, {answers: {[path]: label}});
   }
 
-  /** `answers` is a list of [tag, "yes" | "no" | ""]. Its first tag may be a new one. */
-  tag(path, answers, origin) {
-    const cells = Object.fromEntries(answers.map(([name, value]) => [tagColumn(name), value]));
+  /** `answers` is a list of [tag, "yes" | "no" | ""]. */
+  tag(path, answers) {
     const said = answers.map(([name, value]) => `${name} ${value || "unknown"}`).join(", ");
-    const tag = this.table.tags.includes(answers[0][0]) ? undefined : ["", answers[0][0]];
-    this.edit([[path, {...cells, skipped: "", origin}]], `${baseName(path)}: ${said}.`, {force: true, tag});
+    this.do("label", `${baseName(path)}: ${said}.`, {answers: {[path]: Object.fromEntries(answers.map(([name, value]) => [name, SAID[value]]))}});
   }
 
-  /** An answer is never skipped away, even one that this tab has not heard of yet. */
   skip(path) {
-    if (answerOf(this.table, path)) return;
-    this.edit([[path, {...this.#blank(), skipped: "yes"}]], `Skipped ${baseName(path)}. It will not be asked again.`);
+    if (!answerOf(this.table, path)) this.do("skip", `Skipped ${baseName(path)}. It will not be asked again.`, {answers: {[path]: null}});
   }
 
-  clear(path) { this.edit([[path, {...this.#blank(), skipped: "", origin: ""}]], `Cleared ${baseName(path)}.`); }
+  clear(path) { this.do("label", `Cleared ${baseName(path)}.`, {answers: {[path]: null}}); }
+  confirm(path) { this.do("confirm", `Confirmed ${baseName(path)} as ${answerOf(this.table, path)}.`, {answers: {[path]: null}}); }
 
-  confirm(path) {
-    const answers = Object.entries(cellsOf(this.table, path)).filter(([column]) => isAnswer(column));
-    const said = `Confirmed ${baseName(path)} as ${answerOf(this.table, path)}.`;
-    this.edit([[path, {...Object.fromEntries(answers), origin: "typed", confirmed: "yes"}]], said);
-  }
-
-  /** Clears the accepted predictions of these images. Tags that the user answered stay. */
-  takeBack(paths) {
-    const cleared = path => Object.fromEntries(acceptedIn(cellsOf(this.table, path)).map(column => [column, ""]));
-    this.edit(paths.map(path => [path, {...cleared(path), origin: ""}]), `Took back ${count(paths.length, "accepted prediction")}.`);
-  }
-
-  /** Renaming a class to another's name merges the two. The audit's answers follow. */
+  /** Renaming a class to another's name merges the two. */
   rename(old, name) {
     const merges = this.classes.some(other => other.name === name);
-    const said = merges ? `Merged ${old} into ${name}.` : `Renamed ${old} to ${name}.`;
-    if (this.tagged) return this.edit([], said, {tag: [old, name]});
-    const {table} = this.#store;
-    const members = rows => [...rows].filter(([, {label}]) => label === old).map(([path]) => [path, {label: name}]);
-    const rows = [...changeOf(table, members(table.rows)), ...changeOf(table, members(table.audit), true)];
-    this.#do({rows}, said);
+    this.do("rename", merges ? `Merged ${old} into ${name}.` : `Renamed ${old} to ${name}.`, {old, new: name});
   }
 
-  /** `edits` is a list of [path, cells]. */
-  edit(edits, said, options) {
-    const rows = changeOf(this.#store.table, edits, this.#audit);
-    this.#do({rows, ...options}, said, edits.length === 1 ? edits[0][0] : null);
+  /** Returns the image that the action was about, if there was just one. */
+  undo() {
+    const action = this.#store.table.actions.at(-1);
+    if (action) this.do("undo", `Undone: ${this.#texts.get(action.id) ?? action.said}`, {action: action.id});
+    return action?.path ?? null;
   }
 
-  /** Returns the image that the step was about, if there was just one. */
-  undo({silently = false} = {}) {
-    const step = this.#steps.pop();
-    if (!step) return null;
-    this.#said = silently ? "" : `Undone: ${step.said}`;
-    this.#store.send(inverse(step.change));
-    return step.path;
-  }
-
-  #do(change, said, path) {
-    this.#steps.push({change, said, path});
+  do(verb, said, details) {
     this.#said = said;
-    this.#store.send(change);
-  }
-
-  #blank() {
-    const columns = this.tagged ? this.table.tags.map(tagColumn) : ["label"];
-    return Object.fromEntries(columns.map(column => [column, ""]));
-  }
-
-  #update() {
-    const {table} = this.#store;
-    const earlier = this.#audit && classesOf(table).map(({name, key}) => ({label: name, key}));
-    this.table = this.#audit ? {tags: table.tags, rows: table.audit, earlier} : table;
-    this.classes = classesOf(this.table);
+    this.#store.send({verb, said, audit: this.#audit, checks: this.checks, ...details});
+    this.#texts.set(this.#store.pending.at(-1)?.id, said);
   }
 }

@@ -12,14 +12,15 @@ import {answerOf, cellsOf} from "shared/table.js";
 const data = JSON.parse(document.getElementById("data").textContent);
 const images = new Map(data.images);
 const queue = [...images.keys()];
-const rows = new Map(data.audit.map(path => [path, {audit: "yes"}]));
-const drafts = new Drafts(data.id, {tags: data.tags, earlier: data.earlier, rows, audit: new Map()});
-const store = new Store(drafts.read(), change => drafts.keep(change));
+const tags = data.tags.map((name, index) => ({name, key: index < 9 ? String(index + 1) : ""}));
+const classes = (tags.length ? tags : data.classes).map(each => ({...each, count: 0, earlier: !tags.length}));
+const drafts = new Drafts(data.id, {rowOf: () => ({}), tags: data.tags, classes, actions: []});
+const store = new Store(drafts);
 const labels = new Labels(store);
 const screen = labeller({labels, queue, imageOf: path => images.get(path), ending});
 const status = el("span", {id: "status", role: "status"});
 const notices = el("div.notices", {role: "status"});
-const csv = () => asCsv(labels.table, data.rows);
+const csv = () => asCsv(labels.table, queue, data);
 const opened = csv();
 let downloaded = "";
 
@@ -35,7 +36,7 @@ function ending() {
 }
 
 function save() {
-  store.receive(drafts.read());
+  store.update();
   downloaded = csv();
   download(new Blob([downloaded], {type: "text/csv"}), data.table);
   render();
@@ -44,7 +45,7 @@ function save() {
 // A page cannot learn where a download went, or whether it was cancelled.
 function downloadNotice() {
   if (downloaded !== csv()) return el("p.notice", {}, "The labels have changed since the last download. Save again.");
-  const guarded = [...queue, ...labels.classes.map(({name}) => name)].filter(needsGuard);
+  const guarded = [...queue, ...labels.classes.map(({name}) => name)].filter(name => needsGuard(name, data.formula));
   return el("p.notice", {},
     `The browser was asked to download the table (${tally()}). Check your downloads: it may be called `,
     `${data.table} or ${data.table.replace(/\.csv$/i, " (1)$&")}, or be missing if you cancelled. Use the newest.`,
@@ -79,7 +80,7 @@ onKeys(event => {
   save();
   return true;
 });
-for (const event of ["storage", "focus"]) addEventListener(event, () => store.receive(drafts.read()));
+for (const event of ["storage", "focus"]) addEventListener(event, () => store.update());
 addEventListener("beforeunload", event => {
   if (csv() !== opened && (csv() !== downloaded || !drafts.works)) event.preventDefault();
 });

@@ -5,7 +5,7 @@ import {tidy} from "shared/table.js";
 
 export const LONGEST_NAME = 200;
 
-export function openRename(labels, {name, paths, earlier}) {
+export function openRename(labels, {name, count: images, earlier}) {
   const others = labels.classes.map(other => other.name).filter(other => other !== name);
   const field = el("input", {value: name, required: true, maxLength: LONGEST_NAME, oninput: check});
   const submit = el("button.primary", {}, "Rename");
@@ -24,9 +24,7 @@ export function openRename(labels, {name, paths, earlier}) {
   const dialog = el("dialog.form", {ariaLabel: "Rename"},
     el("form", {method: "dialog", onsubmit: () => finish(tidy(field.value))},
       el("h2", {}, `Rename ${name}`),
-      el("p.quiet", {}, `It has ${count(paths.length, "image")}`,
-        earlier && !labels.table.audit ? " in the audit. Its labels are renamed too."
-          : earlier ? " here. Those of earlier rounds keep the old name." : ". You can undo this."),
+      el("p.quiet", {}, `It has ${count(images, "image")}`, earlier ? " here. Those of earlier rounds keep the old name." : ". You can undo this."),
       el("label", {}, "New name", field),
       el("div.actions", {}, submit, button("Cancel", () => dialog.close())),
       !labels.tagged && others.length > 0 && [

@@ -1,4 +1,4 @@
-// The table as the page knows it: what is safely kept, with the changes on their way on top.
+// The table as the page knows it: what is safely kept, with the commands on their way on top.
 
 import {applied} from "shared/table.js";
 
@@ -6,39 +6,38 @@ const RETRY_MS = 1000;
 
 export class Store {
   pending = [];
-  failure = ""; // why the pending changes wait
+  failure = ""; // why the pending commands wait
   refusal = ""; // why the last one was dropped
-  #kept;
-  #keep;
+  #keeper;
   #listeners = [];
 
-  /** `keep(change)` resolves to the whole table, once the change is safe in it. */
-  constructor(table, keep) {
-    this.#keep = keep;
-    this.receive(table);
+  /** `keeper.table` is what is kept, and `keeper.keep(command)` resolves once a command is in it. */
+  constructor(keeper) {
+    this.#keeper = keeper;
+    this.update();
   }
 
-  isAt(table) { return this.#kept === table; }
   listen(listener) { this.#listeners.push(listener); }
 
-  receive(table) {
-    this.#kept = table;
-    this.#update();
+  /** Its id lets the server apply a command once, however often it arrives. */
+  send(command) {
+    const id = [...crypto.getRandomValues(new Uint8Array(7))].map(byte => byte.toString(16).padStart(2, "0")).join("");
+    this.refusal = "";
+    const first = this.pending.push({id, time: Date.now(), ...this.#keeper.context?.(command), ...command}) === 1;
+    this.update();
+    if (first) this.#drain();
   }
 
-  send(change) {
-    this.refusal = "";
-    // Ids sort by time, and let the server apply a change once however often it arrives.
-    const id = `${Date.now()}-${String(this.pending.length).padStart(4, "0")}-${Math.random().toString(36).slice(2)}`;
-    const first = this.pending.push({id, ...change}) === 1;
-    this.#update();
-    if (first) this.#drain();
+  update() {
+    const kept = this.#keeper.table;
+    this.table = applied(kept, this.pending.filter(({id}) => kept.actions.every(action => action.id !== id)));
+    for (const listener of this.#listeners) listener();
   }
 
   async #drain() {
     while (this.pending.length) {
       try {
-        this.#kept = await this.#keep(this.pending[0]);
+        await this.#keeper.keep(this.pending[0]);
         this.pending.shift();
         this.failure = "";
       } catch (error) {
@@ -48,13 +47,8 @@ export class Store {
         }
         this.failure = error.final ? "" : error.message;
       }
-      this.#update();
+      this.update();
       if (this.failure) await new Promise(resolve => setTimeout(resolve, RETRY_MS));
     }
-  }
-
-  #update() {
-    this.table = this.pending.reduce(applied, this.#kept);
-    for (const listener of this.#listeners) listener();
   }
 }

@@ -1,116 +1,87 @@
-// The label table and changes to it, as pure functions.
+// The label table, and what commands make of it before they are saved, as pure functions.
 //
-// A table is {tags, rows, audit, earlier}. `rows` maps a path to its cells: label, "tag:NAME", skipped
-// and key, and how they came about: origin, confirmed and "accepted:COLUMN". `audit` does the same
-// for the audit's answers. `earlier` holds the label and key of each row of earlier rounds.
-// A change is {rows: [{path, audit, from, to}], tag: [from, to], force}. Unless forced, it leaves a
-// row alone that no longer holds `from`, so that it cannot undo what another tab did.
+// A table is {rowOf(path), tags, classes, actions}. A row is {cells, accepted, audit, dispute}: its
+// `cells` are a label or "tag:NAME"s, or skipped; `accepted` lists those that are predictions; `audit`
+// has the cells given for an audit; and `dispute` has each person's. A class or tag is
+// {name, key, count, example}, and an action {id, said, path}.
+//
+// A command is {id, verb, said, …}. With label, accept, skip, confirm and "take back" it has `answers`,
+// by path: a class, {tag: true | false | null}, or null. With rename it has `old` and `new`, and with
+// undo an `action`.
 
 const KEYS = [..."123456789"];
 
 export const tagColumn = name => `tag:${name}`;
-export const isAnswer = column => column === "label" || column.startsWith("tag:");
 export const tidy = name => name.normalize("NFC").trim().replace(/\s+/g, " ");
 export const folded = name => name.toUpperCase().toLowerCase();
-export const cellsOf = (table, path) => table.rows.get(path) ?? {};
+export const cellsOf = (table, path) => table.rowOf(path).cells ?? {};
 
-/** A row's answer in words, or "" if it has none. */
-export function answerOf(table, path) {
-  const cells = cellsOf(table, path);
-  const having = value => table.tags.filter(tag => cells[tagColumn(tag)] === value);
+/** Some cells in words, or "" if they hold no answer. */
+export function inWords(cells, tags) {
+  const having = value => tags.filter(tag => cells[tagColumn(tag)] === value);
   return cells.label || having("yes").join(", ") || having("no").map(tag => `not ${tag}`).join(", ");
 }
 
-/** The columns of a row that hold predictions which the user let stand. */
-export const acceptedIn = cells => Object.keys(cells).filter(column => cells[column] && cells[`accepted:${column}`]);
-export const isAccepted = (table, path) => acceptedIn(cellsOf(table, path)).length > 0;
+export const answerOf = (table, path) => inWords(cellsOf(table, path), table.tags);
+export const isAccepted = (table, path) => table.rowOf(path).accepted?.length > 0;
 export const isDone = (table, path) => Boolean(answerOf(table, path) || cellsOf(table, path).skipped);
 
-/** Each class or tag as {name, key, paths}, in order of key. The rows remember a class's key. */
-export function classesOf(table) {
-  if (table.tags.length) {
-    const having = tag => [...table.rows.keys()].filter(path => cellsOf(table, path)[tagColumn(tag)] === "yes");
-    return table.tags.map((name, index) => ({name, key: KEYS[index] ?? "", paths: having(name)}));
-  }
-  const classes = new Map();
-  const claims = new Map();
-  for (const [path, {label, key}] of [...(table.earlier ?? []).map(cells => [null, cells]), ...table.rows]) {
-    if (!label) continue;
-    if (!classes.has(label)) classes.set(label, {name: label, key: "", paths: []});
-    if (path === null) classes.get(label).earlier = true;
-    else classes.get(label).paths.push(path);
-    if (KEYS.includes(key)) claims.set(key + label, (claims.get(key + label) ?? 0) + 1);
-  }
-  // A label edited in a spreadsheet keeps its old key beside it, so the commonest claim wins.
-  const free = new Set(KEYS);
-  for (const [claim] of [...claims].sort((a, b) => b[1] - a[1])) {
-    const claimant = classes.get(claim.slice(1));
-    if (!claimant.key && free.delete(claim[0])) claimant.key = claim[0];
-  }
-  for (const found of classes.values()) free.delete(found.key ||= [...free][0] ?? "");
-  return [...classes.values()].sort((a, b) => (a.key || 10) - (b.key || 10));
+const without = (cells, unwanted) => Object.fromEntries(Object.entries(cells).filter(([column, text]) => text && !unwanted.includes(column)));
+const namesIn = cells => (cells.label ? [cells.label] : Object.keys(cells).filter(column => cells[column] === "yes" && column !== "skipped").map(column => column.slice(4)));
+
+function asCells(answer) {
+  if (typeof answer === "string") return {label: answer};
+  return Object.fromEntries(Object.entries(answer ?? {}).map(([tag, said]) => [tagColumn(tag), said === null ? "" : said ? "yes" : "no"]));
 }
 
-export function applied(table, {rows: edits, tag, force}) {
-  const [rows, audit] = [new Map(table.rows), new Map(table.audit)];
-  let tags = table.tags;
-  const [old, name] = tag ?? [];
-  if (name && !tags.includes(name)) {
-    tags = old ? tags.map(other => (other === old ? name : other)) : [...tags, name];
-    for (const part of [rows, audit]) {
-      for (const [path, {[tagColumn(old)]: value, ...rest}] of part) {
-        if (value) part.set(path, {...rest, [tagColumn(name)]: value});
-      }
+function answered(row, answer, {verb, audit}) {
+  const {cells = {}, accepted = []} = row;
+  const given = asCells(answer);
+  const onto = before => (answer === null ? {} : without({...before, ...given}, ["skipped"]));
+  if (verb === "confirm") return {...row, accepted: []};
+  if (verb === "take back") return {cells: without(cells, accepted)};
+  if (verb === "skip") return {...row, cells: Object.keys(cells).length ? cells : {skipped: "yes"}, audit: audit ? {skipped: "yes"} : row.audit};
+  const others = accepted.filter(column => !(column in given) && answer !== null);
+  return {cells: onto(cells), accepted: verb === "accept" ? [...others, ...Object.keys(given)] : others, audit: (audit || row.audit) && onto(row.audit)};
+}
+
+function renamed(row, old, name) {
+  const follow = cells => cells && Object.fromEntries(Object.entries(cells).map(([column, text]) =>
+    [column === tagColumn(old) ? tagColumn(name) : column, column === "label" && text === old ? name : text]));
+  return {...row, cells: follow(row.cells), audit: follow(row.audit)};
+}
+
+/** The table with `commands` on top. It copies no row, so a large table costs no more. */
+export function applied(kept, commands) {
+  const undone = new Set(commands.map(({action}) => action));
+  let [rowOf, changed, classes] = [kept.rowOf, new Map(), kept.classes.map(each => ({...each}))];
+  const [actions, tagged] = [kept.actions.filter(({id}) => !undone.has(id)), kept.tags.length > 0];
+
+  function count(name, by, path) {
+    const key = KEYS.find(free => classes.every(other => other.key !== free)) ?? "";
+    const found = classes.find(other => other.name === name) ?? classes[classes.push({name, key, count: 0}) - 1];
+    found.count += by;
+    if (by > 0) found.example ??= path;
+    classes = classes.filter(each => each.count > 0 || each.earlier || tagged);
+  }
+
+  for (const command of commands.filter(({id, verb}) => verb !== "undo" && !undone.has(id))) {
+    const {id, said, old, new: name, answers = {}} = command;
+    if (command.verb === "rename") {
+      const [before, rows, from] = [rowOf, changed, classes.find(each => each.name === old)];
+      [rowOf, changed] = [path => renamed(rows.get(path) ?? before(path), old, name), new Map()];
+      if (from && classes.some(each => each.name === name)) count(name, classes.splice(classes.indexOf(from), 1)[0].count);
+      else if (from) from.name = name;
     }
-  }
-  for (const edit of edits) {
-    const part = edit.audit ? audit : rows;
-    const cells = part.get(edit.path) ?? {};
-    const holds = ([column, value]) => !(isAnswer(column) || column === "skipped") || (cells[column] ?? "") === value;
-    if (force || Object.entries(edit.from).every(holds)) part.set(edit.path, {...cells, ...edit.to});
-  }
-  if (old && !name && ![...rows.values(), ...audit.values()].some(cells => cells[tagColumn(old)])) {
-    tags = tags.filter(other => other !== old);
-  }
-  return {...table, tags, rows, audit};
-}
-
-export const inverse = ({rows, tag}) =>
-  ({rows: rows.map(({from, to, ...row}) => ({...row, from: to, to: from})), tag: tag?.toReversed()});
-
-/** The rows of the change that writes `edits`, a list of [path, cells]. */
-export function changeOf(table, edits, audit = false) {
-  const before = audit ? table.audit : table.rows;
-  return [...(audit ? edits : withKeys(table, edits))].map(([path, cells]) => {
-    const to = {...cells, ...provenance(cells), ...(before.get(path)?.row ? {} : {row: "yes"})}; // undoing a new row removes it
-    const from = Object.keys(to).map(column => [column, before.get(path)?.[column] ?? ""]);
-    return {path, audit, from: Object.fromEntries(from), to};
-  });
-}
-
-/** An answer comes with its origin. An edit without one, such as a renaming, leaves that as it was. */
-function provenance({origin, confirmed = "", ...cells}) {
-  const marks = Object.keys(cells).filter(isAnswer).map(column => [`accepted:${column}`, origin === "accepted" ? "yes" : ""]);
-  return origin === undefined ? {} : {...Object.fromEntries(marks), confirmed};
-}
-
-/** `edits`, and those that keep each class's key in one of its rows at least, and no other key. */
-function withKeys(table, edits) {
-  const wanted = new Map(edits);
-  const keys = new Map(classesOf(table).map(({name, key}) => [name, key]));
-  const after = applied(table, {rows: edits.map(([path, to]) => ({path, to})), force: true});
-  const surviving = classesOf(after).map(({name}) => keys.get(name));
-  const free = new Set(KEYS.filter(key => !surviving.includes(key)));
-  const recorded = new Set([...after.rows.values()].filter(({label, key}) => key && key === keys.get(label)).map(({label}) => label));
-  for (const [path, {label, key = ""}] of after.rows) {
-    if (label && !keys.has(label)) {
-      // A corrected name takes over the key of the name that it replaces.
-      const choices = [keys.get(cellsOf(table, path).label), label, ...free];
-      keys.set(label, choices.find(choice => free.delete(choice)) ?? "");
+    for (const [path, answer] of Object.entries(answers)) {
+      const before = changed.get(path) ?? rowOf(path);
+      changed.set(path, answered(before, answer, command));
+      const [were, are] = [namesIn(before.cells ?? {}), namesIn(changed.get(path).cells ?? {})];
+      for (const each of were.filter(other => !are.includes(other))) count(each, -1);
+      for (const each of are.filter(other => !were.includes(other))) count(each, 1, path);
     }
-    const proper = label ? keys.get(label) : "";
-    if (key !== proper && (key || wanted.has(path) || !recorded.has(label))) wanted.set(path, {...wanted.get(path), key: proper});
-    recorded.add(label);
+    actions.push({id, said, path: Object.keys(answers).length === 1 ? Object.keys(answers)[0] : null});
   }
-  return wanted;
+  if (!tagged) classes.sort((a, b) => (a.key || 10) - (b.key || 10));
+  return {...kept, rowOf: path => changed.get(path) ?? rowOf(path), classes, actions, tags: tagged ? classes.map(each => each.name) : []};
 }

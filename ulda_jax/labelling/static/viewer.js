@@ -52,5 +52,6 @@ export function openViewer(path, source) {
     event.preventDefault();
     action();
   };
+  new ResizeObserver(fit).observe(dialog); // as when a phone is turned
   showDialog(dialog);
 }

@@ -1,0 +1,152 @@
+"""The headings that people and tools give to columns, and finding the row that holds them."""
+
+import re
+from collections.abc import Sequence
+
+from ulda_jax._base.errors import UldaError
+from ulda_jax.images.file_types import IMAGE_SUFFIXES, suffix_of
+
+AUDIT, SKIPPED, EVENT, KEY = "audit", "skipped", "ulda_event", "key"
+PROBABILITY = "_probability"  # ends the heading of a tag's probability in our predictions
+CARRIED = "your_"  # in our predictions, starts a user's heading that could be misread
+LINES_ABOVE_HEADER = 1000
+
+# All are compared in their `plain` form. Among paths, an earlier heading wins a tie.
+PATHS = (
+    *("path", "filepath", "imagepath", "imgpath", "fullpath", "relativepath", "filename"),
+    *("imagename", "imagefilename", "imgfilename", "imagefile", "imgname", "fname", "file"),
+    *("image", "img", "paths", "filenames", "files", "images", "photo", "picture"),
+)
+VAGUE_PATHS = ("imageurl", "url", "imageid", "name", "id")
+FOLDERS = (
+    *("relativepath", "folder", "subfolder", "folderpath", "foldername", "directory", "dir"),
+    *("dirname", "subdir", "subdirectory", "imagefolder", "imagedir", "pathname", "path"),
+)
+LABELS = (
+    *("label", "classname", "class", "choice", "labelname", "classlabel", "imagelabel"),
+    *("labels", "classes"),
+)
+VAGUE_LABELS = ("choices", "category", "categoryname", "annotation", "target", "species")
+_LAST_WORDS = {"label", "class", "category", "species", "taxon"}
+_OTHER_LABELS = {"scientificname", "commonname", "groundtruth", "categories"}
+_WEAK_LABELS = {
+    *("classid", "labelid", "categoryid", "speciesid", "speciescode", "classification"),
+    *("diagnosis", "dx", "breed", "klasse", "classe", "clase", "kategorie", "catégorie"),
+    *("categoria", "categoría", "espèce", "especie", "espécie", "etiqueta", "étiquette"),
+}
+# With one of these, a heading names a model's guess, a wider class or a count.
+_NOT_THE_LABEL = {
+    *("predicted", "prediction", "predictions", "pred", "model", "auto", "suggested"),
+    *("parent", "super", "is", "has", "n", "num", "per"),
+}
+NEVER_TAGS = {
+    *(AUDIT, SKIPPED, "uldaevent", "key", "note", "notes", "comment", "comments", "origin"),
+    *("confirmed", "checked", "index", "annotator", "annotationid", "unnamed0", "", "#"),
+    *("name", "id", "deleteflag"),
+}
+
+
+def plain(heading: str) -> str:
+    """Make headings comparable.
+
+    Args:
+        heading: As it is in the file.
+
+    Returns:
+        It in lower case, without spaces or punctuation.
+    """
+    return re.sub(r"""[\s_.:*"'()\ufeff-]+""", "", heading.casefold())
+
+
+def label_fit(heading: str) -> int:
+    """Judge whether a heading is that of a column of labels.
+
+    Args:
+        heading: As it is in the file.
+
+    Returns:
+        3 for `label`, 2 for `class`, `species`, `…_category` and the like, 1 for a heading that
+        serves if there is no better, such as `class_id`, and otherwise 0.
+    """
+    name = plain(heading)
+    if name == "label":
+        return 3
+    if name in LABELS or name in VAGUE_LABELS or name in _OTHER_LABELS:
+        return 2
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
+    if not words or not _NOT_THE_LABEL.isdisjoint(words):
+        return 0
+    if words[-1 - (words[-1] == "name" and len(words) > 1)] in _LAST_WORDS:
+        return 2
+    remarked = "(" in heading and label_fit(heading.partition("(")[0])  # Species (Latin)
+    return int(name in _WEAK_LABELS or bool(remarked))
+
+
+def is_file_name(cell: str) -> bool:
+    """Tell whether a cell looks like the name or address of an image.
+
+    Args:
+        cell: Its text.
+
+    Returns:
+        True if it ends in an image's extension, before any query.
+    """
+    return any(suffix_of(x) in IMAGE_SUFFIXES for x in (cell, cell.rpartition("?")[0]))
+
+
+def is_types_row(cells: Sequence[str]) -> bool:
+    """Recognise the row in which EcoTaxa gives each column's type.
+
+    Args:
+        cells: A row.
+
+    Returns:
+        True if it holds `[t]` or `[f]`, and nothing else.
+    """
+    return {cell.strip('" \r\n') for cell in cells} - {""} in ({"[t]"}, {"[f]"}, {"[t]", "[f]"})
+
+
+def header_row(rows: Sequence[Sequence[str]], label_column: str = "") -> int | None:
+    """Find the header among the first rows of a table, below any title.
+
+    Args:
+        rows: The cells of each.
+        label_column: The heading of the labels, if the user has named it.
+
+    Returns:
+        The header's position, or None if there is none.
+    """
+    filled = [[text for cell in cells if (text := cell.strip('" \t\r\n'))] for cells in rows]
+    wide = [n for n, cells in enumerate(filled) if len(cells) > 1 and not is_types_row(cells)]
+    first_image = next((n for n in wide if any(map(is_file_name, filled[n]))), len(rows))
+    chosen = plain(label_column) or None
+    above = [n for n in wide if n < first_image]
+
+    def has_path(n: int) -> bool:
+        return any(plain(cell) in PATHS + VAGUE_PATHS for cell in filled[n])
+
+    def has_label(n: int) -> bool:
+        return any(label_fit(cell) or plain(cell) == chosen for cell in filled[n])
+
+    # A title may hold any word, and even a file's name, but seldom both kinds of heading.
+    both = [n for n in above if has_path(n) and has_label(n)]
+    either = [n for n in above if has_path(n) or has_label(n)]
+    if first_image < len(rows):  # then the header is likeliest just above it, and as wide
+        wide_enough = [n for n in above if len(filled[n]) >= len(filled[first_image]) - 1]
+        later = (n for n in wide if has_path(n) and has_label(n))
+        ranked = both[::-1] or [n for n in either[::-1] if n in wide_enough] or either[::-1]
+        return next(iter(ranked), next(later, next(reversed(wide_enough), None)))
+    return max(both or either or above, key=lambda n: len(rows[n]), default=None)
+
+
+def check_tag_name(name: str) -> None:
+    """Refuse a name for a tag that, as a heading, would mean something else.
+
+    Args:
+        name: The new tag.
+    """
+    taken = {*PATHS, *VAGUE_PATHS, *LABELS, *VAGUE_LABELS, *NEVER_TAGS}
+    reserved = label_fit(name) or plain(name).endswith(plain(PROBABILITY))
+    pieces = {plain(piece) for piece in re.split("[,;\t]", name)}
+    if "\n" in name or not pieces.isdisjoint(taken) or reserved:
+        raise UldaError(f"A tag cannot be called '{name}': that heading means something else.")

@@ -1,0 +1,255 @@
+"""Reading a label table's rows, and writing plain tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.images.reports import counted
+from ulda_jax.importers.blanks import empty_the_blanks
+from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, yes_or_no
+from ulda_jax.importers.columns import NO_ANSWER, YES_OR_NO, Columns, find_columns, is_json
+from ulda_jax.importers.grids import Grid, read_grid
+from ulda_jax.importers.headings import EVENT, is_types_row, plain
+from ulda_jax.importers.names import ImageIndex
+from ulda_jax.importers.row_paths import joined_path
+from ulda_jax.importers.sheets import NULL_WORDS, cell_text, format_row, guard, write_lines
+from ulda_jax.importers.spellings import tidy_label
+
+_APP_HEADINGS = {"path", "label", "key", "audit", "skipped"}
+_ECOTAXA_STATUS = "object_annotation_status"
+
+
+class Row(NamedTuple):
+    """What one row of a label table says."""
+
+    number: int  # as a spreadsheet counts them
+    path: str
+    label: str
+    tags: dict[str, bool]  # those that are answered
+    audit: bool
+    skipped: bool
+    cells: dict[str, str]  # the other columns
+    typed: str  # the path with any spaces around it and backslashes, which a name may really have
+
+    def answer(self) -> dict[str, str]:
+        cells = {LABEL: self.label} if self.label else {}
+        cells |= {TAG + tag: yes_or_no(said) for tag, said in self.tags.items()}
+        return cells or ({SKIPPED: "yes"} if self.skipped else {})
+
+
+@dataclass
+class Table:
+    """A label table's cells as they are in the file, and what its columns mean."""
+
+    source: Path
+    title: str  # the lines above the header
+    separator: str
+    header: list[str]
+    body: list[list[str]]
+    columns: Columns
+
+    @classmethod
+    def read(
+        cls, path: Path, images: ImageIndex | None = None, *, label_column: str = ""
+    ) -> "Table":
+        """Read a label table from CSV, TSV or a workbook.
+
+        Args:
+            path: The file.
+            images: The images that it speaks of, by which the column of paths is found.
+            label_column: The heading of the labels, where it is not plain which they are.
+
+        Returns:
+            The table.
+        """
+        return cls._from_grid(path, read_grid(path, label_column), images, label_column)
+
+    @classmethod
+    def from_cells(
+        cls,
+        source: Path,
+        header: Sequence[str],
+        body: Iterable[Sequence[str]],
+        images: ImageIndex | None = None,
+        *,
+        label_column: str = "",
+    ) -> "Table":
+        """Take a table that is in memory, such as a data frame, by the same rules as a file.
+
+        Args:
+            source: What to call it in messages. Paths may be relative to its folder.
+            header: The headings.
+            body: Each row's cells as plain text, empty where a value is missing.
+            images: The images that it speaks of, by which the column of paths is found.
+            label_column: The heading of the labels, where it is not plain which they are.
+
+        Returns:
+            The table.
+        """
+        first, *rows = ([guard(cell) for cell in cells] for cells in chain([header], body))
+        return cls._from_grid(source, Grid("", ",", first, rows), images, label_column)
+
+    @classmethod
+    def _from_grid(
+        cls, source: Path, grid: Grid, images: ImageIndex | None, label_column: str
+    ) -> "Table":
+        columns = find_columns(source, grid.header, grid.body, images, label_column)
+        table = cls(source, grid.title, grid.separator, grid.header, grid.body, columns)
+        if columns.label in columns.folders:  # correcting a label must not change the path
+            for cells in table.body:
+                cells[columns.path] = guard(joined_path(cells, (*columns.folders, columns.path)))
+            table.columns = columns._replace(folders=())
+        if columns.label is not None:
+            table._settle_blanks(grid, columns.label)
+        if guesses := sum(map(table._is_a_guess, table.body)):
+            warn(f"{source} has {counted(guesses, 'row')} with the status predicted: no labels.")
+        return table
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether we wrote the table, as its own columns show."""
+        others = {plain(heading): at for heading, at in self.columns.others.items()}
+        origins = (cells[others["origin"]] for cells in self.body if "origin" in others)
+        return (
+            EVENT in self.columns.others
+            or {"path", "label"} < set(self.header) <= _APP_HEADINGS
+            or self.header[:4] == ["path", "label", "confidence", "note"]
+            or any(
+                origin.lstrip().startswith(("model:", "you:", "accepted:")) for origin in origins
+            )
+        )
+
+    def rows(self) -> Iterator[tuple[list[str], Row]]:
+        """Go through the rows that name an image.
+
+        Returns:
+            The cells of each, which may be edited in place, and what they say.
+        """
+        # Tables that were joined repeat their header, and people add a line of sums.
+        no_images = {plain(self.header[self.columns.path]), "total", "grandtotal", "```"} - {""}
+        for number, cells in enumerate(self.body, self.title.count("\n") + 2):
+            name = cells[self.columns.path]
+            if len(name) < 40 and plain(name) in no_images:
+                continue
+            if name.lstrip().startswith("[") and is_types_row(cells):
+                continue
+            row = self._row(number, cells)
+            if row.path:
+                yield cells, row
+            elif answer := row.label or next(iter(row.tags), ""):
+                raise UldaError(f"{self.source}, row {number}: the label '{answer}' has no path.")
+
+    def set_path(self, cells: list[str], name: str) -> None:
+        """Make a row name an image, in the table's own columns.
+
+        Args:
+            cells: The row, which is changed.
+            name: The image's path from the folder of images.
+        """
+        folders = self.columns.folders
+        parts = name.rsplit("/", len(folders))
+        if any(part != part.strip() or "\\" in part for part in parts):
+            parts = [name]  # only the name's cell is read as typed
+        parts = [""] * (len(folders) + 1 - len(parts)) + parts
+        for column, part in zip((*folders, self.columns.path), parts, strict=True):
+            cells[column] = guard(part)
+
+    def _settle_blanks(self, grid: Grid, label: int) -> None:
+        """The blanks are emptied, so that they stay blanks once the table is ours."""
+        event, origin = map(self.columns.others.get, (EVENT, "origin"))
+
+        def we_wrote_it(cells: list[str]) -> bool:
+            if event is not None and cells[event].strip() not in NULL_WORDS | {""}:
+                return True
+            return origin is not None and cells[origin].endswith(f": {cells[label].strip()}")
+
+        doubtful = empty_the_blanks(grid, label, we_wrote_it)
+        if not doubtful or self.is_ours:
+            return
+        word = self.body[doubtful[0]][label].strip()
+        where = f"{self.source}, row {self.title.count(chr(10)) + 2 + doubtful[0]}"
+        if all(cells[label].strip() for cells in self.body if cells[self.columns.path].strip()):
+            raise UldaError(
+                f"{where}: is {word} a class, or not labelled yet? If it is a class, put it in "
+                f'quotes, as "{word}", or save the table as a workbook. If not, empty those cells.'
+            )
+        warn(f"{where}: {word} is taken as a class, since rows with no label are empty there.")
+
+    def _is_a_guess(self, cells: list[str]) -> bool:
+        """EcoTaxa exports its own predictions in the column of the labels."""
+        others = self.columns.others
+        if _ECOTAXA_STATUS not in others or (EVENT in others and cells[others[EVENT]].strip()):
+            return False
+        return cells[others[_ECOTAXA_STATUS]].strip().casefold() == "predicted"
+
+    def _label(self, number: int, cells: list[str]) -> str:
+        if self.columns.label is None or self._is_a_guess(cells):
+            return ""
+        label = tidy_label(cell_text(cells[self.columns.label]))
+        if not is_json(label) or self.is_ours:
+            return label
+        if label.strip("[]{} "):
+            raise UldaError(
+                f"{self.source}, row {number}: {self.header[self.columns.label].strip()} holds "
+                f"JSON, such as regions or several labels, and no class: {label[:40]}. Give one "
+                "class in a column (--label_column), or each a column of yes and no."
+            )
+        cells[self.columns.label] = ""
+        return ""
+
+    def _row(self, number: int, cells: list[str]) -> Row:
+        columns = self.columns
+
+        def answer(column: int | None) -> bool | None:
+            if column is None or (cell := cell_text(cells[column])).casefold() in NO_ANSWER:
+                return None
+            if cell.casefold() not in YES_OR_NO:
+                raise UldaError(
+                    f"{self.source}, row {number}: the column {self.header[column].strip()} takes "
+                    f"yes, no or nothing, not '{cell}'."
+                )
+            return YES_OR_NO[cell.casefold()]
+
+        typed = joined_path(cells, (*columns.folders, columns.path))
+        path = typed if columns.folders else cell_text(cells[columns.path])
+        return Row(
+            number,
+            path.strip(" ").replace("\\", "/"),
+            self._label(number, cells),
+            {tag: said for tag, at in columns.tags.items() if (said := answer(at)) is not None},
+            bool(answer(columns.audit)),
+            bool(answer(columns.skipped)),
+            {heading: cell_text(cells[column]) for heading, column in columns.others.items()},
+            typed,
+        )
+
+
+def read_table(
+    path: Path, images: ImageIndex | None = None, *, label_column: str = ""
+) -> list[Row]:
+    """Read the rows of a label table that name an image.
+
+    Args:
+        path: A CSV or TSV file, or a workbook.
+        images: The images that it speaks of, by which the column of paths is found.
+        label_column: The heading of the labels, where it is not plain which they are.
+
+    Returns:
+        The rows. Those not labelled yet have an empty label.
+    """
+    return [row for _, row in Table.read(path, images, label_column=label_column).rows()]
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file in which no spreadsheet finds a formula.
+
+    Args:
+        path: The file.
+        header: The headings.
+        rows: Each row's values, which are written as `str` gives them.
+    """
+    lines = (format_row([guard(str(cell)) for cell in row]) for row in chain([header], rows))
+    write_lines(path, "".join(lines))

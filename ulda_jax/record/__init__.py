@@ -1,0 +1,1 @@
+"""Every answer as an event, the file that holds them, and the table that shows them."""

@@ -1,0 +1,45 @@
+"""Histories of version 1, whose events knew only a path. They are migrated as they are read."""
+
+import hashlib
+from typing import Any
+
+from ulda_jax.importers.cells import AUDIT, LABEL
+from ulda_jax.record.events import IMPORT, Batch, Event, Picture
+from ulda_jax.record.stamps import checksum
+
+
+def migrated_id(old_id: str, path: str) -> str:
+    """The same in every copy of a history, so that two such copies still merge."""
+    return hashlib.sha256(ascii((old_id, path)).encode()).hexdigest()[:14]
+
+
+class Migration:
+    """Turns each event into a batch, in the order of the file."""
+
+    def __init__(self, table: str, labeller: str) -> None:
+        self._table, self._labeller = table, labeller
+        self._latest: dict[tuple[str, bool], str] = {}  # an audit's answers stood apart
+        self._previous: list[str] = []
+
+    def __call__(self, old: dict[str, Any]) -> Batch:
+        path, origin, cells = old["path"], old["origin"], old.get("cells")
+        key = cells.pop("key", "") if cells else ""
+        new_id, row = migrated_id(old["id"], path), (path, origin == AUDIT)
+        source = old.get("source") or (self._table if old.get("edits") == "" else "")
+        event = Event(
+            new_id,
+            Picture(path),
+            cells,
+            origin,
+            self._labeller,
+            old["time"],
+            [self._latest[row]] if row in self._latest else (),
+            old.get("accepted", ()),
+            old.get("confirmed", False),
+            source=source,
+            row=(path, checksum(cells)) if source else (),
+        )
+        keys = {cells[LABEL]: key} if key and cells and LABEL in cells else {}
+        batch = Batch(new_id, self._previous, IMPORT, self._labeller, old["time"], [event])
+        self._latest[row], self._previous = new_id, [new_id]
+        return batch._replace(keys=keys)

@@ -1,0 +1,1 @@
+"""Whole steps of the work in one call, each written on a `Project`."""
