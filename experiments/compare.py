@@ -41,7 +41,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, _: Given) -> None:
     models = {name: _load(name, values) for name in values.model or USUAL}
     settings: dict[str, Any] = {"heads": values.head, "progress": Bars()}
-    settings |= options.columns_from(values)
+    settings |= options.project_options(values)
     found = compare(models, values.labels, values.images, **settings)
     rows = (
         {

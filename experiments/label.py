@@ -27,7 +27,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "images", None, "A folder, or a zip or tar archive.")
     text = f"The .csv table to keep up to date. Default: {_TABLE}. The labels of any further table,"
     options.define_repeated(values, "labels", f"{text} or of a folder per class, are copied in.")
-    options.define_columns(values)
+    options.define_project(values)
     options.define(values, "tags", (), "Ask yes or no for each of these, in place of one class.")
     options.define(values, "seed", 0, "Decides the suggestions and the audit.")
     text = "The port on 127.0.0.1. Default: the last one for this table, or any that is free."
@@ -78,7 +78,7 @@ def _open(values: flags.FlagValues, session: Session, labels: Sequence[Path]) ->
         head=values.head,
         tags=values.tags,
         progress=session.report,
-        **options.columns_from(values),
+        **options.project_options(values),
     )
 
 

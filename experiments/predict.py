@@ -55,6 +55,10 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
         )
     print(f"\nWrote {len(predictions):,} rows to {output}.")
     print(f"Wrote the report to {output.with_suffix('.html')} and {output.with_suffix('.json')}.")
+    if report.get("shares") or report["groups"]:
+        print(f"Wrote its figures and plots to {output.with_name(f'{output.stem}_figures')}.")
+    if project.folder.layout:
+        print(f"Wrote the counts and the boxes to {output.with_name(f'{output.stem}_regions')}.")
     if values.sort_into:
         print(f"Sorted {placed:,} images into {values.sort_into}.")
 

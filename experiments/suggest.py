@@ -48,7 +48,7 @@ def run(values: flags.FlagValues, _: Given) -> None:
         tags=values.tags,
         iwal_scale=values.iwal_scale or None,
         like=values.like or None,
-        **options.columns_from(values),
+        **options.project_options(values),
     )
     print(f"Suggested {len(paths):,} images. Fill in {output} with a spreadsheet, or open")
     print(

@@ -27,9 +27,11 @@ from ulda_jax.record import actions, draws
 from ulda_jax.record.answers import Answers
 from ulda_jax.record.events import NOTE, UNDO, Picture, new_id, timestamp
 from ulda_jax.record.record import Record
+from ulda_jax.regions.formats import Boxes
 from ulda_jax.reporting import report
 from ulda_jax.store.bundle import SUFFIX
 from ulda_jax.store.combined import AnyModel
+from ulda_jax.store.embedding import list_regions
 from ulda_jax.store.loading import load_model
 
 Path = Any
@@ -60,6 +62,11 @@ class Project:
         audit: Labels of a random sample that you drew yourself.
         label_column: The heading of the labels, in a table where that is in doubt.
         labeller: Whose answers these are. Default: your login name.
+        boxes: Label objects in place of whole images: a COCO or MegaDetector JSON file, a folder of
+            Pascal VOC or YOLO files, or a table of `image,x,y,width,height`.
+        masks: The same, from a folder of label images.
+        tile: The same, for a grid of tiles with this side in pixels.
+        box_threshold: The least score of a box that is kept. Default: the detector's own.
         progress: Called with a task's name, how much of it is done, and the total.
     """
 
@@ -78,14 +85,22 @@ class Project:
         audit: Labels = None,
         label_column: str = "",
         labeller: str = "",
+        boxes: Boxes | None = None,
+        masks: PathLike | None = None,
+        tile: int = 0,
+        box_threshold: float | None = None,
         progress: Progress = silent,
     ) -> None:
         if seed < 0:
             raise UldaError(f"The seed must be 0 or more, not {seed}.")
         check_head(head)
-        folder = Folder("", [], {}) if images is None else scan(images)
-        self._on_disk = images is not None and as_path(folder.path).exists()
-        self._stamps, self._metadata = stamps_of(folder.entries), metadata
+        if images is None and (boxes or masks or tile):
+            raise UldaError("Boxes, masks and tiles need their images.")
+        self._whole = Folder("", [], {}) if images is None else scan(images)
+        self._cut = lambda whole: list_regions(whole, boxes, masks, tile, box_threshold, progress)
+        self._files, folder = stamps_of(self._whole.entries), self._cut(self._whole)
+        self._stamps = stamps_of(folder.entries) if folder.layout else self._files
+        self._metadata = metadata
         tags = [tags] if isinstance(tags, str) else tags
         options = {"label_column": label_column, "labeller": tidy_label(labeller), "seed": seed}
         self.record = Record(folder, labels, audit=audit, tags=tags, progress=progress, **options)  # type: ignore[arg-type]
@@ -431,27 +446,31 @@ class Project:
         Returns:
             Whether there were any.
         """
-        before = self.folder
-        folder = scan(before.path) if self._on_disk else replace(before, _facts=[])
-        stamps = stamps_of(folder.entries)
+        before = self._whole
+        listed = before.path and not before.layout and as_path(before.path).exists()
+        whole = scan(before.path) if listed else replace(before, _facts=[])
+        files = stamps_of(whole.entries)
         with self.record.lock:
-            if (stamps, folder.skipped) == (self._stamps, self.folder.skipped):
+            if (files, whole.skipped) == (self._files, self._whole.skipped):
                 return False
+            folder = self._cut(whole)
+            stamps = stamps_of(folder.entries) if folder.layout else files
             changed = {name for name, stamp in stamps.items() if self._stamps.get(name) != stamp}
             self.record.set_folder(folder)
             self.losses += not self._stamps.items() <= stamps.items()
-            self.features, self._stamps = self.features.following(folder, changed), stamps
+            self._whole, self._files, self._stamps = whole, files, stamps
+            self.features = self.features.following(folder, changed)
         return True
 
     def _current(self) -> Snapshot:
         """A snapshot in which no file has changed since it was read. The app looks for itself."""
-        if not self.features.early and stamps_of(self.folder.entries) != self._stamps:
+        if not self.features.early and stamps_of(self._whole.entries) != self._files:
             self.rescan()
         return self.snapshot()
 
     def _describe(self) -> tuple[Columns, dict[str, str]]:
         if self._described[0] != (state := (self.record.locator, self.record.readings)):
-            columns = self.record.columns
+            columns = grouping.joined(self.record.columns, grouping.region_columns(self.folder))
             if self._metadata:
                 columns = grouping.joined(
                     columns, grouping.read_columns(self._metadata, state[0].images)

@@ -27,7 +27,7 @@ def project_from(values: flags.FlagValues, folder: Folder | None) -> Project:
         raise UldaError(f"Give --labels, or an exported {SUFFIX} classifier as --model.")
     names = ("seed", "head", "refine", "audit")
     settings: dict[str, Any] = {name: values[name].value for name in names}
-    settings |= options.columns_from(values) | {"progress": Bars()}
+    settings |= options.project_options(values) | {"progress": Bars()}
     model = options.classifier_or_model(values)
     if isinstance(model, Classifier) and not values.labels:
         if values.refine or (values["head"].present and values.head != model.head):

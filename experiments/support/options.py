@@ -138,10 +138,11 @@ def define_labels(values: flags.FlagValues) -> None:
     define_repeated(
         values, "labels", "A table of path,label, a folder per class, or a colleague's history."
     )
-    define_columns(values)
+    define_project(values)
 
 
-def define_columns(values: flags.FlagValues) -> None:
+def define_project(values: flags.FlagValues) -> None:
+    define_regions(values)
     define(values, "label_column", "", "The heading of the labels, where that is in doubt.")
     text = "A table with a column of paths, whose other columns go into the predictions."
     define(values, "metadata", "", text)
@@ -150,9 +151,10 @@ def define_columns(values: flags.FlagValues) -> None:
     define(values, "labeller", "", "Whose answers these are. Default: your login name.")
 
 
-def columns_from(values: flags.FlagValues) -> dict[str, Any]:
-    """The arguments of `Project` that `define_columns` gives."""
-    return {name: values[name].value for name in ("label_column", "metadata", "group", "labeller")}
+def project_options(values: flags.FlagValues) -> dict[str, Any]:
+    """The arguments of `Project` that `define_project` gives."""
+    names = ("label_column", "metadata", "group", "labeller")
+    return {name: values[name].value for name in names} | regions_from(values)
 
 
 def output_path(text: str, *suffixes: str) -> Path:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import as_path, in_bucket
-from ulda_jax.labelling import fitting
+from ulda_jax.labelling import fitting, region_files
 from ulda_jax.labelling.outputs import write_predictions
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.labelling.sorting import check_sortable, sort_into
@@ -37,9 +37,10 @@ def file(project: Project, name: str, unknown: bool, contrast: list[str]) -> byt
     report = project.report(unknown=unknown, contrast=contrast)
     if name == "report.html":
         return page.render(snapshot, report).encode()
-    texts = attachments.files(report) | {
-        "report.json": json.dumps(report, indent=2, ensure_ascii=False)
-    }
+    texts = attachments.files(report) | region_files.files(
+        snapshot, project.predict(unknown=unknown)
+    )
+    texts["report.json"] = json.dumps(report, indent=2, ensure_ascii=False).encode()
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for member, text in texts.items():
             archive.writestr(member, text)
@@ -61,7 +62,7 @@ def sort_images(
     if in_bucket(folder):
         raise UldaError(f"{folder} is in a bucket. Give a local folder to sort into.")
     target = ((Path() if in_bucket(table) else table.parent) / as_path(folder)).absolute()
-    check_sortable(target, Path(project.folder), table)
+    check_sortable(target, project.folder, table)
     whole(project.snapshot())
     placed = sort_into(
         target, project.predict(unknown=unknown).rows, project.folder.entries, copy=copy

@@ -24,6 +24,8 @@ from ulda_jax.images.reading import Content
 from ulda_jax.images.reports import report_skipped
 from ulda_jax.images.survey import Facts, facts_of
 
+WRITTEN_FILES = ".ulda_files.json"  # lists the results that we wrote into a folder
+
 Images = PathLike | Iterable[Any] | Image.Image
 """A folder, an archive or one file; a list of paths, PIL images or arrays; or a uint8 array."""
 Found = tuple[str, Path | str]
@@ -155,10 +157,10 @@ def walk(
     if any(ancestor.is_relative_to(real) for ancestor in above):
         return
     with os.scandir(folder) as listing:
-        children = [child for child in listing if not is_clutter(child.name)]
-    if above and {"run.json", "metrics.jsonl"} <= {child.name for child in children}:
-        return  # a run folder of ours, whose curves are not data
-    for child in children:
+        children = {child.name: child for child in listing}
+    if above and (WRITTEN_FILES in children or {"run.json", "metrics.jsonl"} <= children.keys()):
+        return  # results of ours, whose plots are not data
+    for child in (child for child in children.values() if not is_clutter(child.name)):
         path, name = folder / child.name, prefix + child.name
         looks_like_image = file_types.suffix_of(child.name) in file_types.IMAGE_SUFFIXES
         try:

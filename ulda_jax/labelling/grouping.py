@@ -1,9 +1,11 @@
 """The user's own columns about their images, and the groups that one of them may define."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike
+from ulda_jax.images.boxes import Box
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Folder
 from ulda_jax.importers.columns import YES_OR_NO
@@ -15,7 +17,7 @@ from ulda_jax.importers.sources import Columns
 from ulda_jax.importers.spellings import respelling
 from ulda_jax.labelling.predictions import PredictionList
 
-FOLDER = "folder"
+FOLDER, IMAGE = "folder", "image"
 NO_GROUP = "(none)"
 
 
@@ -25,6 +27,17 @@ def read_columns(table: PathLike, images: ImageIndex) -> Columns:
         for heading, text in cells.items():
             columns.setdefault(heading, {}).update({name: text} if text else {})
     return columns
+
+
+def region_columns(folder: Folder) -> Columns:
+    """What is known of each region besides its box. Whole images have no such columns."""
+    regions = {entry.name: entry.region for entry in folder.entries if entry.region}
+    columns = {
+        IMAGE: {name: region.image for name, region in regions.items()},
+        "box_class": {name: region.given for name, region in regions.items() if region.given},
+        "box_score": {name: f"{x.score:g}" for name, x in regions.items() if x.score is not None},
+    }
+    return {heading: texts for heading, texts in columns.items() if texts}
 
 
 def joined(first: Columns, second: Columns) -> Columns:
@@ -61,20 +74,23 @@ def _column(names: list[str], heading: str, columns: Columns) -> list[str]:
 
 
 def carried(
-    columns: Columns, groups: Mapping[str, str], group: str, rows: PredictionList
-) -> Columns:
+    folder: Folder, columns: Columns, groups: Mapping[str, str], group: str, rows: PredictionList
+) -> dict[str, Mapping[str, Any]]:
     """What follows our columns in the predictions. A heading like ours gets a prefix."""
+    boxes = {entry.name: entry.region.box for entry in folder.entries if entry.region}
+    ours: dict[str, Mapping[str, Any]] = {IMAGE: {}} if boxes else {}
+    for field in Box._fields if boxes else ():
+        ours[field] = {name: getattr(box, field) for name, box in boxes.items()}
     if group and plain(group) not in map(plain, columns):
         columns = {"group": dict(groups)} | columns
     tagged = any(row.tags for row in rows)
 
     def misread(heading: str, texts: Mapping[str, str]) -> bool:
         answers = not YES_OR_NO.keys().isdisjoint(map(str.casefold, texts.values()))
-        return is_reserved(heading, rows.classes) or (
-            tagged and (answers or label_fit(heading) > 0)
-        )
+        taken = is_reserved(heading, rows.classes) or (boxes and plain(heading) in Box._fields)
+        return bool(taken) or (tagged and (answers or label_fit(heading) > 0))
 
-    return {
+    return ours | {
         CARRIED + heading if misread(heading, texts) else heading: texts
         for heading, texts in columns.items()
         if any(texts.values())

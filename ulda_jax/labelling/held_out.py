@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ulda_jax._base.lengths import unit
+from ulda_jax.images.boxes import split_name
 from ulda_jax.labelling import refining, tags
 from ulda_jax.labelling.calibration import class_shifts, softmax
 from ulda_jax.labelling.examples import duplicates_of, originals
@@ -44,12 +45,16 @@ def clusters_of(
         names = [*names, *(embedded.entries[row].name for row in graph.rows)]
         features = np.concatenate([features, embedded.rows.take(graph.rows)])
     duplicates = groups = duplicates_of(snapshot, names, features, graph)
-    if by_group:
-        groups = np.unique([snapshot.groups.get(name, "") for name in names], return_inverse=True)[
-            1
-        ]
+    if by_group or snapshot.folder.layout:  # the objects of one image are not independent
+        named = [snapshot.groups.get(x, "") if by_group else split_name(x)[0] for x in names]
+        groups = np.unique(named, return_inverse=True)[1]
     found = Clusters(duplicates, groups)
     return found.take(np.s_[:count]), found.take(np.s_[count:])
+
+
+def stand_apart(snapshot: Snapshot, names: Sequence[str]) -> bool:
+    """Whether some images can stand for new ones. Regions need enough images to fill the folds."""
+    return not snapshot.folder.layout or len({split_name(name)[0] for name in names}) >= FOLDS
 
 
 def folds_of(clusters: np.ndarray, count: int = FOLDS) -> list[np.ndarray]:

@@ -2,19 +2,24 @@
 
 import hashlib
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import cache_dir
+from ulda_jax._base.files import atomic, cache_dir, parse_versioned, write_json
 from ulda_jax._base.records import Records
 from ulda_jax.images.buckets import local_copy
+from ulda_jax.images.folders import WRITTEN_FILES
 from ulda_jax.importers import corrections
 from ulda_jax.importers.headings import PROBABILITY
+from ulda_jax.importers.sheets import format_row, guard
 from ulda_jax.importers.sources import Labels, label_files
 from ulda_jax.importers.tables import Table, write_table
 from ulda_jax.labelling.predictions import NOTES, Predictions
 from ulda_jax.record.files import HistoryFile, history_path
 
+_LISTING_VERSION = 1
 # Pages of the first release have only their title to go by.
 _PAGE_MARK = re.compile(rb'name="generator" content="ulda_jax"|<title>Label these images</title>')
 
@@ -98,3 +103,39 @@ def write_predictions(table: Path, predictions: Predictions) -> None:
     )
     write_table(table, list(predictions), zip(*columns, strict=True))
     _written().put({_digest(local_copy(table)): b"written"})
+
+
+def table_content(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = "".join(format_row([guard(str(cell)) for cell in row]) for row in rows)
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")  # or Excel garbles accents
+
+
+def check_folder(folder: Path) -> list[Path]:
+    """The files that `write_folder` left there. It raises if the user has changed one."""
+    if not folder.exists():
+        return []
+    if not (listing := folder / WRITTEN_FILES).exists():
+        if not folder.is_dir() or any(folder.iterdir()):
+            raise UldaError(f"{folder} is not ours, so it is left alone. Choose another output.")
+        return []
+    digests = parse_versioned(listing.read_bytes(), listing, _LISTING_VERSION)["files"]
+    files = {folder / name: x for name, x in digests.items() if ".." not in Path(name).parts}
+    files = {f: x for f, x in files.items() if f.is_relative_to(folder) and f.exists()}
+    if edited := next((file for file, x in files.items() if _digest(file).hex() != x), None):
+        raise UldaError(f"{edited} has been edited. Move it away, or choose another output.")
+    return list(files)
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace what we last wrote into a folder. Files that the user has added stay."""
+    earlier = set(check_folder(folder))
+    if taken := [x for name in files if (x := folder / name).exists() and x not in earlier]:
+        raise UldaError(f"{taken[0]} is not ours, so it is left alone. Choose another output.")
+    for file in earlier:
+        file.unlink()
+    if files:
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        write_json(folder / WRITTEN_FILES, {"format_version": _LISTING_VERSION, "files": digests})
+    for name, content in files.items():
+        with atomic(folder / name) as draft:
+            draft.write_bytes(content)

@@ -119,14 +119,15 @@ class Predictions(dict[str, list[Any]]):
     """The table of predictions, as a list for each column. `pandas.DataFrame` takes it.
 
     The columns are `path`, `label`, `confidence`, `note`, `origin`, `runner_up` and the user's own.
-    With tags they are `path`, each tag, each `TAG_probability`, `note` and `origin`.
+    With tags they are `path`, each tag, each `TAG_probability`, `note` and `origin`. Regions also
+    have `image`, `x`, `y`, `width` and `height`, and any `box_class` and `box_score` of their file.
 
     Attributes:
         rows: The same, as a `Prediction` for each image.
         classes: The classes or tags, in the order of `probabilities`.
     """
 
-    def __init__(self, rows: PredictionList, own: Mapping[str, Mapping[str, str]] = {}) -> None:
+    def __init__(self, rows: PredictionList, own: Mapping[str, Mapping[str, Any]] = {}) -> None:
         self.rows, self.classes = rows, rows.classes
         if any(row.tags for row in rows):
             tags = [[row.tags.get(name) for row in rows] for name in self.classes]

@@ -13,7 +13,7 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir, in_bucket, parse_versioned, write_json
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.file_types import is_clutter, is_note
-from ulda_jax.images.folders import files_of
+from ulda_jax.images.folders import Folder, files_of
 from ulda_jax.importers.sorted_folders import SORTED_RECORD, SORTED_VERSION, file_version
 from ulda_jax.labelling.predictions import Prediction
 
@@ -23,8 +23,11 @@ _UNFINISHED = ".unfinished"
 _LONGEST = 200  # bytes, which leaves room for a number within the usual 255
 
 
-def check_sortable(folder: Path, images: Path, table: Path) -> None:
+def check_sortable(folder: Path, source: Folder, table: Path) -> None:
     """The folder is new, empty, or as an earlier sort left it."""
+    images = Path(source.path).expanduser()
+    if source.layout:
+        raise UldaError("Regions have no files of their own to sort into folders.")
     if in_bucket(folder):
         raise UldaError(f"{folder} is in a bucket. Give a local folder to sort into.")
     if folder.resolve().is_relative_to(images.resolve()):

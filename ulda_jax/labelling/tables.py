@@ -43,8 +43,8 @@ def predictions(snapshot: Snapshot, unknown: bool = False) -> Predictions:
     own = {row: x for row, x in own.items() if isinstance(x.answer, dict) == classifier.tagged}
     disputed = snapshot.standing.disputes
     rows = prediction_rows(classifier, embedded, snapshot.folder, scores, own, unknown, disputed)
-    carried = grouping.carried(snapshot.columns, snapshot.groups, snapshot.settings.group, rows)
-    return Predictions(rows, carried)
+    columns, groups, group = snapshot.columns, snapshot.groups, snapshot.settings.group
+    return Predictions(rows, grouping.carried(snapshot.folder, columns, groups, group, rows))
 
 
 def predicted(snapshot: Snapshot, names: Sequence[str]) -> dict[str, Any]:

@@ -2,18 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ulda_jax._base.errors import UldaError
-from ulda_jax._base.files import write_text
-from ulda_jax.importers.sheets import format_row, guard
+from ulda_jax.labelling.outputs import table_content
 
-TABLE = "figures.csv"
 _HEADER = ["group", "figure", "name", "value", "low", "high", "rows", "images", "audited"]
-_MARK = "<!-- ulda_jax -->"
 _ROWS = 40  # of one plot, so that it fits a printed page
 _STEPS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
 
@@ -79,18 +74,15 @@ def _plots(kind: str, titled: dict[str, list[tuple[str, dict[str, float]]]]) -> 
             yield Plot(kind, title, svg)
 
 
-def files(report: dict[str, Any]) -> dict[str, str]:
-    """Each file's text, by its name. There are none without an audit or groups."""
+def files(report: dict[str, Any]) -> dict[str, bytes]:
+    """Each file's content, by its name. There are none without an audit or groups."""
     if not (report.get("shares") or report["groups"]):
         return {}
-    lines = (format_row([guard(str(cell)) for cell in row]) for row in (_HEADER, *_rows(report)))
-    text = "".join(lines)
-    found = {TABLE: text if text.isascii() else f"\ufeff{text}"}
+    found = {"figures.csv": table_content([_HEADER, *_rows(report)])}
     for number, plot in enumerate(plots(report), 1):
         name = re.sub(r"[\W_]+", "_", plot.title.lower())[:60].strip("_")
-        found[f"{number:02}_{name}.svg"] = plot.svg.replace(
-            "<svg", f'{_MARK}\n<svg xmlns="http://www.w3.org/2000/svg"', 1
-        )
+        svg = plot.svg.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
+        found[f"{number:02}_{name}.svg"] = svg.encode()
     return found
 
 
@@ -103,47 +95,8 @@ def _rows(report: dict[str, Any]) -> Iterator[list[Any]]:
         for name, figure in section.get("accuracy", {}).items():
             yield [group, "accuracy", name, *ends(figure), "", *sizes]
         for name in names_in_order(report):
-            yield [
-                group,
-                "share",
-                name,
-                *ends(section.get("shares", {}).get(name)),
-                section["counts"].get(name, ""),
-                *sizes,
-            ]
+            share, rows = section.get("shares", {}).get(name), section["counts"].get(name, "")
+            yield [group, "share", name, *ends(share), rows, *sizes]
     for name, figure in report.get("contrast", {}).get("shares", {}).items():
-        yield [
-            " less ".join(report["contrast"]["groups"]),
-            "difference",
-            name,
-            *ends(figure),
-            "",
-            "",
-            "",
-        ]
-
-
-def check_replaceable(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise UldaError(
-            f"The figures would go to {folder}, which is left alone. Choose another output."
-        )
-    table = folder / TABLE
-    if table.exists() and not table.read_bytes().decode("utf-8-sig", "replace").startswith(
-        format_row(_HEADER)
-    ):
-        raise UldaError(
-            f"The figures would go to {table}, which is left alone. Choose another output."
-        )
-
-
-def write(folder: Path, report: dict[str, Any]) -> None:
-    """An earlier report's files go. A plot that was edited, or any other file, stays."""
-    for file in folder.glob("[0-9]*.svg") if folder.is_dir() else ():
-        if file.read_bytes().startswith(_MARK.encode()):
-            file.unlink()
-    with suppress(FileNotFoundError):
-        (folder / TABLE).unlink()
-    for name, text in files(report).items():
-        if not (folder / name).exists():
-            write_text(folder / name, text)
+        groups = " less ".join(report["contrast"]["groups"])
+        yield [groups, "difference", name, *ends(figure), "", "", ""]

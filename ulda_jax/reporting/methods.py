@@ -20,6 +20,9 @@ _AUTO = (
 def methods(snapshot: Snapshot, classifier: Classifier, report: dict[str, Any]) -> str:
     kind = f"{len(classifier.classes)} {'tags' if classifier.tagged else 'classes'}"
     images = f"{report['images']:,} images"
+    if layout := snapshot.folder.layout:
+        regions = "tiles" if layout.kind == "tiles" else "objects"
+        images = f"{report['images']:,} {regions} in {counted(len(layout.sizes), 'image')}"
     return " ".join(
         [
             f"We used ulda_jax {ulda_jax.__version__} to sort {images} by {kind}.",

@@ -10,7 +10,7 @@ import numpy as np
 from ulda_jax import inference
 from ulda_jax._base.errors import UldaError
 from ulda_jax.images.reports import counted, listed
-from ulda_jax.labelling import provenance, trees
+from ulda_jax.labelling import held_out, provenance, trees
 from ulda_jax.labelling.classifier import check_unknown, unfamiliar_note
 from ulda_jax.labelling.features import FIRST_IMAGES
 from ulda_jax.labelling.predictions import as_paths
@@ -216,6 +216,9 @@ def _even_sample(evidence: Evidence) -> tuple[list[str], int]:
 def _on_new_images(evidence: Evidence, notes: list[str]) -> Report:
     table, (names, missing) = evidence.table, _even_sample(evidence)
     if not names or np.mean((evidence.sample.probability == 0) & table.predicted) > _MOST_UNDRAWN:
+        return {}
+    if not held_out.stand_apart(table.snapshot, names):
+        notes.append("The audit's objects lie in too few images to say how other images would do.")
         return {}
     found, by_group = outlook.on_new_images(table.snapshot, names, missing)
     if found and len(table.titles) > 1:

@@ -94,7 +94,9 @@ def compare(
             clusters_of(snapshot, names, features, graph, grouped)[0],
         )
 
-    clusters = _joined([clusters for *_, clusters in candidates.values()], grouped)
+    clusters = _joined(
+        [clusters for *_, clusters in candidates.values()], grouped or bool(project.folder.layout)
+    )
     kept = originals(clusters.duplicates, indices)
     indices, hits = indices[kept], {}
     folds = _folds(indices, clusters.take(kept))

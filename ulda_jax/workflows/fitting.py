@@ -54,7 +54,8 @@ def fit_classifier(
 def _audit(project: Project) -> Audit | dict[str, Audit] | None:
     """The audit's answers against fits that saw neither them nor their near-duplicates."""
     snapshot, answers = project.snapshot(), project.embedded_answers(audit=True)[0]
-    if not (names := [entry.name for entry in answers.entries]):
+    names = [entry.name for entry in answers.entries]
+    if not (names and held_out.stand_apart(snapshot, names)):
         return None
     fit, by_group = fitting.fit(snapshot), len(set(snapshot.groups.values())) >= held_out.FOLDS
     chances, _, clusters, _ = held_out.as_new(snapshot, fit, names, by_group)

@@ -8,7 +8,7 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path, write_json, write_text
 from ulda_jax.importers.corrections import CHECK
 from ulda_jax.importers.sources import Labels
-from ulda_jax.labelling import outputs, sorting
+from ulda_jax.labelling import outputs, region_files, sorting
 from ulda_jax.labelling.predictions import Predictions
 from ulda_jax.project import Project
 from ulda_jax.reporting import attachments, page, report
@@ -38,11 +38,12 @@ def check_output(table: PathLike, labels: Labels = None) -> None:
             raise UldaError(
                 f"The report would go to {path}, which is left alone. Choose another output."
             )
-    attachments.check_replaceable(_figures_beside(as_path(table)))
+    for kind in ("figures", "regions"):
+        outputs.check_folder(_folder_beside(as_path(table), kind))
 
 
-def _figures_beside(table: Path) -> Path:
-    return table.with_name(f"{table.stem}_figures")
+def _folder_beside(table: Path, kind: str) -> Path:
+    return table.with_name(f"{table.stem}_{kind}")
 
 
 def report_html(project: Project, report: dict[str, Any]) -> str:
@@ -71,6 +72,8 @@ def write_results(
     """Write the predictions as a table, and their report beside it as `.json` and `.html`.
 
     With an audit or groups, the folder `NAME_figures` gets the figures as a CSV, and each plot.
+    With regions, `NAME_regions` gets the counts for each image, the boxes with our classes, and
+    for the first 200 tiled images a picture of the classes.
 
     Args:
         project: With its labels.
@@ -87,7 +90,7 @@ def write_results(
     check_output(table := as_path(table))
     report.check(project.snapshot(), target, contrast)
     if sort_into:
-        sorting.check_sortable(as_path(sort_into), Path(project.folder.path).expanduser(), table)
+        sorting.check_sortable(as_path(sort_into), project.folder, table)
     predictions, placed = project.predict(unknown=unknown), 0
     found = project.report(target=target, unknown=unknown, contrast=contrast)
     if target is not None:
@@ -96,7 +99,9 @@ def write_results(
     outputs.write_predictions(table, predictions)
     write_json(table.with_suffix(".json"), found)
     write_text(table.with_suffix(".html"), report_html(project, found))
-    attachments.write(_figures_beside(table), found)
+    outputs.write_folder(_folder_beside(table, "figures"), attachments.files(found))
+    of_regions = region_files.files(project.snapshot(), predictions)
+    outputs.write_folder(_folder_beside(table, "regions"), of_regions)
     if sort_into:
         entries = project.folder.entries
         placed = sorting.sort_into(as_path(sort_into), predictions.rows, entries, copy=copy)
