@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests import helpers
-from tests.app.screen import KEY_CLOCK
 
-expect.set_options(timeout=60_000)  # the machine may be busy, and only a failure waits this long
+PATIENCE_MS = 20_000  # the machine may be busy, and only a failure waits this long
+expect.set_options(timeout=PATIENCE_MS)
 
 
 # Playwright keeps an event loop running, which must be gone before another module's tests.
@@ -28,8 +28,8 @@ def visit(browser):
         if (key := repr(options)) not in contexts:
             contexts[key] = browser.new_context(**options)
         page = contexts[key].new_page()
-        page.add_init_script(KEY_CLOCK + script)
-        page.set_default_timeout(60_000)
+        page.add_init_script(script)
+        page.set_default_timeout(PATIENCE_MS)
         own = ("http://127.0.0.1:", "file:", "data:", "blob:")
         page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
         page.on("pageerror", lambda error: faults.append(error.stack))

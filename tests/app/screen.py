@@ -4,12 +4,8 @@ from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
 
-# The pages tell typing from answering by the keys' times. Here a test sets them, and not the load.
-KEY_CLOCK = """window.keyTime = 0;
-Object.defineProperty(KeyboardEvent.prototype, "timeStamp", {get: () => window.keyTime});"""
 _LOOK = """() => {
     const image = document.querySelector(".stage > img");
-    window.keyTime += 2000;
     return image?.complete && image.naturalWidth && image.alt;
 }"""
 # What lies outside the window, or over something else that a user needs.
@@ -35,6 +31,18 @@ LAYOUT_FAULTS = """(() => {
             part => outside(part) && `${part.textContent} is outside`),
         [...document.querySelectorAll(".tile img, canvas")].some(small) && "tiny images",
     ].filter(Boolean);
+})()"""
+# The corners of a box around the map's points of the first colour, in the window.
+FIRST_CLUSTER = """(() => {
+    const canvas = document.querySelector("canvas");
+    if (!canvas) return null;
+    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    const found = [...new Uint32Array(data.buffer).entries()].filter(([, c]) => c === 0xffbb7700);
+    const {left, top} = canvas.getBoundingClientRect();
+    const xs = found.map(([at]) => left + at % canvas.width);
+    const ys = found.map(([at]) => top + Math.floor(at / canvas.width));
+    const [x0, x1, y0, y1] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
+    return found.length && [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
 })()"""
 WIDTHS = (320, 600, 760, 761, 900, 1100, 1101, 1600)
 
@@ -102,9 +110,10 @@ def label_truly(page, count):
     return [answer(page, f"{truth(shown(page))}\n") for _ in range(count)]
 
 
-def expect_saved(page, labels, accepted=0, audited=0):
+def expect_saved(page, labels, **others):
+    """The `others` are accepted, audited and disputed, in that order."""
     parts = [f"{labels} label{'s' * (labels != 1)}"]
-    parts += [f"{n} {word}" for n, word in ((accepted, "accepted"), (audited, "audited")) if n]
+    parts += [f"{n} {word}" for word, n in others.items()]
     expect(page.locator("#status")).to_have_text(f"{', '.join(parts)} saved in labels.csv")
 
 
@@ -116,7 +125,6 @@ def tiles(page):
     """Look at a page of Review, and give its paths."""
     return page.wait_for_function("""() => {
         const images = [...document.querySelectorAll(".grid[aria-busy=false] .tile img")];
-        window.keyTime += 2000;
         return images.length && images.every(image => image.naturalWidth)
             && images.map(image => image.alt);
     }""").json_value()
@@ -132,6 +140,21 @@ def open_list(page, title):
 def accept(page):
     expect(page.locator("[name=accept]")).to_be_enabled()
     page.keyboard.press("Control+Enter")
+
+
+def lasso(page, corners):
+    page.mouse.move(*corners[0])
+    page.mouse.down()
+    for corner in corners[1:]:
+        page.mouse.move(*corner)
+    page.mouse.up()
+
+
+def hold(page, pattern):
+    """Keep some requests waiting until `page.unroute(pattern)`. Gives a list that they join."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held
 
 
 def download(page, name, folder):

@@ -1,6 +1,6 @@
 """Labelling in a browser, against the real server: no label is lost."""
 
-import shutil
+import re
 import signal
 import threading
 
@@ -10,19 +10,22 @@ from playwright.sync_api import expect
 from experiments import predict
 from tests import helpers
 from tests.app.screen import (
+    accept,
     answer,
     download,
     expect_keys,
     expect_saved,
     go_to,
+    hold,
     label_truly,
+    open_list,
     rename,
     shown,
     skip,
     truth,
 )
-from tests.app.serving import app_on, command, free_port, on_disk
-from ulda_jax import Classifier
+from tests.app.serving import app_for, app_on, command, events, on_disk
+from ulda_jax import Classifier, Project
 from ulda_jax.app import Session, serving
 from ulda_jax.importers.tables import read_table
 from ulda_jax.labelling.features import FolderFeatures
@@ -48,6 +51,8 @@ def test_the_command_goes_from_a_folder_to_results_and_a_kill_loses_nothing(
         keys = page.locator(".choose .name").all_text_contents()
 
     with command(*arguments, cwd=tmp_path) as (process, address):
+        expect(page.locator(".notices")).to_contain_text("started again")
+        page.goto(address)
         expect(page.locator("#status")).to_contain_text("13 labels saved", timeout=200_000)
         page.reload()
         assert shown(page) not in given
@@ -58,8 +63,11 @@ def test_the_command_goes_from_a_folder_to_results_and_a_kill_loses_nothing(
         classifier = Classifier.load(download(page, "classifier.ulda", tmp_path))
         page.get_by_role("textbox").press("Enter")
         expect(page.locator("p.saved").last).to_contain_text("Placed 160 images")
+        go_to(page, "Review")
+        with page.expect_request("**/heat?*", timeout=200_000):  # which has to be compiled
+            page.get_by_role("button", name="Heat map").click()
         process.send_signal(signal.SIGINT)
-        assert "Traceback" not in helpers.finish(process)
+        assert not re.search("Traceback|FATAL", helpers.finish(process))
 
     batch = tmp_path / "batch.csv"
     assert not predict.command([*arguments, f"--labels={table}", f"--output={batch}"])
@@ -70,16 +78,8 @@ def test_the_command_goes_from_a_folder_to_results_and_a_kill_loses_nothing(
     assert placed == on_disk(batch)
 
 
-@pytest.mark.parametrize(
-    "then",
-    [
-        "the tab waits",
-        pytest.param("it is reloaded", marks=pytest.mark.slow),
-        pytest.param("the port is another", marks=pytest.mark.slow),
-    ],
-)
-def test_labels_given_while_the_app_is_down_are_saved_once_it_is_back(
-    visit, images, features, table, then
+def test_labels_that_waited_in_the_browser_are_saved_and_overwrite_no_later_answer(
+    visit, images, features, table
 ):
     model = features()
     with app_on(images, model, table) as first:
@@ -89,41 +89,80 @@ def test_labels_given_while_the_app_is_down_are_saved_once_it_is_back(
         page.wait_for_function(
             "() => performance.getEntries().filter(e => /large/.test(e.name))[3]"
         )
-    expected |= {answer(page, "chatte née\n"): "chatte née", answer(page, "1"): "cat"}
+    expected[answer(page, "chatte née\n")] = "chatte née"
+    overtaken = answer(page, "1")
     expect(page.locator("#status")).to_have_text("2 changes not saved")
-    if then != "the tab waits":
-        page.goto("about:blank")
-    with app_on(images, model, table, free_port() if "port" in then else 0) as second:
+    page.goto("about:blank")
+    Project(images, table, model=model).label({overtaken: "dog"})
+    with app_on(images, model, table) as second:
         assert second != first
-        if then != "the tab waits":
-            page.goto(second)
+        page.goto(second)
         expect_saved(page, 3)
-        assert on_disk(table) == expected
+        assert on_disk(table) == expected | {overtaken: "dog"}
         expect(page.locator(".notice")).to_have_count(0)
-        page.reload()
-        expect_saved(page, 3)
         assert not page.context.cookies()
-    # The first port's storage may still hold them, and must not undo a later correction.
-    table.write_text(table.read_text("utf-8").replace("chatte née", "dog"), "utf-8")
-    with app_on(images, model, table, int(first.split("/")[2].split(":")[1])) as third:
-        page.goto(third)
-        answer(page, "1")
-        expect_saved(page, 4)
-        assert sorted(on_disk(table).values()) == ["cat", "cat", "cat", "dog"]
+        assert not page.evaluate("localStorage.length")
+
+
+@pytest.mark.slow
+def test_the_app_and_python_write_the_same_events(visit, images, features, table, tmp_path):
+    def batches(project):
+        return [
+            (
+                batch.action,
+                batch.rename,
+                batch.keys,
+                batch.draw,
+                len(batch.undoes),
+                [e._replace(id="", time="", replaces=len(e.replaces)) for e in batch.events],
+            )
+            for batch in project.record.history.batches.values()
+        ]
+
+    tables = (helpers.true_labels(x, images, 2) for x in (table, tmp_path / "other.csv"))
+    served, scripted = (Project(images, x, model=features()) for x in tables)
+    with app_for(served) as address:
+        page = visit(address)
+        first, skipped, undone = answer(page, "cat\n"), skip(page), answer(page, "dog\n")
+        page.keyboard.press("Control+z")
+        rename(page, "cat", "eel")
+        go_to(page, "Review")
+        accepted = open_list(page, "kind04")
+        accept(page)
+        confirmed = open_list(page, "Accepted")[0]
+        page.get_by_role("button", name="It is right").click()
+        expect_saved(page, 10, accepted=23)
+        go_to(page, "Audit")
+        page.get_by_role("button", name="Draw 30 images").click()
+        audited = answer(page, "eel\n")
+        expect(page.locator("#status")).to_contain_text("1 audited saved")
+
+    assert scripted.suggest(22)[:3] == [first, skipped, undone]
+    scripted.label({first: "cat"})
+    scripted.skip([skipped])
+    scripted.label({undone: "dog"})
+    scripted.undo()
+    scripted.rename("cat", "eel")
+    scripted.accept(accepted)
+    scripted.confirm([confirmed])
+    assert scripted.audit(30)[0] == audited
+    scripted.label({audited: "eel"}, audit=True)
+    assert len(batches(served)) == 10
+    assert batches(served)[1:] == batches(scripted)[1:]  # the first imports each one's table
 
 
 @pytest.mark.slow
 def test_labelling_with_undo_skips_and_merges(visit, images, features, table):
     with app_on(images, features(), table) as address:
         page = visit(f"{address}#review")
-        expect(page.locator(".message")).to_contain_text("two classes")
+        expect(page.locator(".message")).to_contain_text("2 or more classes")
         page.get_by_role("link", name="Go on labelling").press("Enter")
         first, second = answer(page, "<b>cat\n"), answer(page, "=dog\n")
         skipped, undone = skip(page), answer(page, "2")
         page.keyboard.press("Control+z")
         assert shown(page) == undone
         expect_saved(page, 2)
-        assert [row.path for row in read_table(table)] == [first, second, skipped]
+        assert [row.path for row in read_table(table) if row.answer()] == [first, second, skipped]
         answer(page, "kitten\n")
         rename(page, "kitten", "<b>cat")
         rename(page, "=dog", "dog")
@@ -138,19 +177,33 @@ def test_labelling_with_undo_skips_and_merges(visit, images, features, table):
         assert len({skipped, first, second, undone, *asked}) == 34
 
 
-def test_an_image_that_has_not_arrived_takes_no_answer(visit, images, features, table):
+def test_an_image_takes_no_answer_until_it_is_shown_and_is_shown_once_the_app_is_back(
+    visit, images, features, table
+):
+    def try_to_answer():
+        page.locator("input.answer").focus()
+        page.keyboard.type("1kind00\n")
+        page.locator(".choose").first.click()
+        page.locator("input.answer").press("Escape")
+        expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+
     helpers.true_labels(table, images, 1)
     with app_on(images, features(), table) as address:
-        page, held = visit(f"{address}#take"), []
-        page.route("**/image?*size=large", lambda route: held.append(route))
+        page = visit(f"{address}#take")
+        held = hold(page, "**/image?*size=large")
         go_to(page, "Label")
         expect(page.locator(".stage > img")).to_be_attached()
-        page.keyboard.press("1")
-        page.locator(".choose").first.click()
-        expect(page.get_by_role("button", name="Undo")).to_be_disabled()
-        page.unroute("**/image?*size=large")
+        try_to_answer()
+        page.route("**/state?*", lambda route: route.abort())
+        for route in held:
+            route.abort()
+        expect(page.locator(".stage")).to_contain_text("cannot be shown")
+        expect(page.locator(".notices")).to_contain_text("does not answer")
+        try_to_answer()
+        page.unroute_all()
         answer(page, "1")
         expect_saved(page, 5)
+        expect(page.locator(".notice")).to_have_count(0)
 
 
 @pytest.mark.filterwarnings("ignore::ulda_jax.UldaWarning")
@@ -216,12 +269,15 @@ def test_an_old_copy_saved_between_two_starts_and_a_missing_image_lose_nothing(
         expect(page.locator(".notices")).to_contain_text(first)
         assert on_disk(table) == expected
 
-        kept = [line for line in table.read_text("utf-8").splitlines() if second not in line]
-        table.write_text("\n".join(kept), "utf-8")
+        third = next(path for path in expected if path not in (first, second))
+        lines = table.read_text("utf-8").splitlines()
+        table.write_text("\n".join(x for x in lines if second not in x and third not in x), "utf-8")
+        expect_saved(page, 1)
+        Project(images, table, model=model).label({third: "later"})
         expect_saved(page, 2)
         page.get_by_role("button", name="Put them back").click()
         expect_saved(page, 3)
-        assert on_disk(table) == expected
+        assert on_disk(table) == expected | {third: "later"}
 
 
 def test_a_table_of_the_last_release_opens_whole(visit, images, features, table):
@@ -235,35 +291,34 @@ def test_a_table_of_the_last_release_opens_whole(visit, images, features, table)
         expect_saved(page, 3, audited=1)
         go_to(page, "Audit")
         assert shown(page) == "kind04/1.png"
-    assert on_disk(table) == {"kind00/0.png": "cat", "kind04/0.png": "dog", added: "cat"}
-    assert on_disk(table, audit=True) == {"kind00/1.png": "cat"}
+    earlier = {"kind00/0.png": "cat", "kind04/0.png": "dog", "kind00/1.png": "cat"}
+    assert on_disk(table) == earlier | {added: "cat"}
+    assert events(images, table)["kind00/1.png"].origin == "audit"
     assert [row.path for row in read_table(table) if row.skipped] == ["kind09/0.png"]
 
 
-@pytest.mark.parametrize("user_moves_on", [True, False])
-@pytest.mark.parametrize(
-    ("step", "slow"), [("Label", "suggestions"), ("Review", "review"), ("Audit", "audit")]
-)
 @pytest.mark.slow
+@pytest.mark.parametrize("user_moves_on", [True, False])
 def test_a_late_answer_takes_the_focus_unless_the_user_has_moved_it(
-    visit, images, features, table, step, slow, user_moves_on
+    visit, images, features, table, user_moves_on
 ):
     helpers.true_labels(table, images, 2)
     with app_on(images, features(), table) as address:
-        page, held = visit(f"{address}#{'audit' if step == 'Audit' else 'take'}"), []
-        expect_saved(page, 8)
-        start = page.get_by_role("button", name="Draw 30" if step == "Audit" else "Sort the")
-        expect(start).to_be_visible()
-        page.route(f"**/{slow}", lambda route: held.append(route))
-        start.press("Enter") if step == "Audit" else go_to(page, step)
-        while not held:
-            page.wait_for_timeout(10)
-        link = page.locator("header").get_by_role("link", name="Take away")
-        if user_moves_on:
-            link.focus()
-        held[0].continue_()
-        expect(page.locator("input.answer")).to_be_enabled()
-        expect(link if user_moves_on else page.locator("input.answer")).to_be_focused()
+        for step, slow in ("Label", "suggestions"), ("Review", "review"), ("Audit", "audit"):
+            page = visit(f"{address}#{'audit' if step == 'Audit' else 'take'}")
+            start = page.get_by_role("button", name="Draw 30" if step == "Audit" else "Sort the")
+            expect(start).to_be_visible()
+            held = hold(page, f"**/{slow}?*")
+            start.press("Enter") if step == "Audit" else go_to(page, step)
+            while not held:
+                page.wait_for_timeout(10)
+            link = page.locator("header").get_by_role("link", name="Take away")
+            if user_moves_on:
+                link.focus()
+            held[0].continue_()
+            expect(page.locator("input.answer")).to_be_enabled()
+            expect(link if user_moves_on else page.locator("input.answer")).to_be_focused()
+            page.close()
 
 
 @pytest.mark.filterwarnings("ignore:Skipped 1 of 5")
@@ -280,23 +335,11 @@ def test_a_small_folder_runs_out_and_names_what_it_left_out(visit, images, featu
         expect(page.locator(".stage")).to_contain_text("Nothing is left")
 
 
-@pytest.mark.slow
-def test_images_that_are_added_appear_without_a_restart(visit, photos, model, table, tmp_path):
-    shutil.move(photos / "kind14", tmp_path / "later")
-    with app_on(photos, model, table) as address:
-        page = visit(address)
-        expect(page.locator("h1")).to_contain_text("30 images")
-        label_truly(page, 30)
-        shutil.move(tmp_path / "later", photos / "kind14")
-        expect(page.locator("h1")).to_contain_text("40 images")
-        assert truth(shown(page)) == "kind14"
-
-
 def test_labelling_begins_while_the_embedding_goes_on(visit, images, features, table, monkeypatch):
-    may_go_on, embed_behind = threading.Event(), FolderFeatures.embed_behind
+    may_go_on, embed_more = threading.Event(), FolderFeatures.embed_more
     monkeypatch.setattr("ulda_jax.labelling.features.FIRST_IMAGES", 64)
     monkeypatch.setattr(
-        FolderFeatures, "embed_behind", lambda *given: may_go_on.wait(0.1) and embed_behind(*given)
+        FolderFeatures, "embed_more", lambda *given: may_go_on.wait(0.1) and embed_more(*given)
     )
     with app_on(images, features(), table) as address:
         page = visit(address)

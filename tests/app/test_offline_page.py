@@ -17,6 +17,7 @@ from tests.app.screen import (
     shown,
     skip,
 )
+from tests.app.serving import events
 from ulda_jax import UldaWarning, load_model, suggest
 from ulda_jax.importers.tables import read_table
 
@@ -49,7 +50,7 @@ def test_names_stay_text_and_read_back(visit, write_page, images, tmp_path):
     for folder in images.glob("kind*"):
         shutil.rmtree(folder)
     page = visit(write_page(budget=5))
-    typed = ["=2+2", '<b>"é", 007', "-1", "007"]
+    typed = ["=2+2", '<b>"é", 007', "-1", "#N/A"]
     paths = [answer(page, f"{label}\n") for label in typed] + [shown(page)]
     page.reload()
     expect(page.locator("#status")).to_have_text("4 of 5 labelled")
@@ -61,6 +62,7 @@ def test_names_stay_text_and_read_back(visit, write_page, images, tmp_path):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     text = (tmp_path / "saved.csv").read_text("utf-8")
     assert '"=' not in text
+    assert {e.cells["label"] for e in events(images, tmp_path / "saved.csv").values()} == {*typed}
     assert '"-1"' in text  # a plain number is no formula
     expect(page.locator(".notices")).to_contain_text("apostrophe")
 
@@ -94,21 +96,25 @@ def test_no_slip_answers_an_image_that_was_not_seen(visit, write_page, tmp_path)
     shown(page)
     page.get_by_role("button", name="Skip").dblclick()
     page.locator("input.answer").focus()
-    sixth = answer(page, "12\n")
-    assert shown(page) == sixth
-    expect(page.locator("input.answer")).to_have_value("12")
-    page.keyboard.press("Escape")
     rows = save(page, tmp_path / "saved.csv")
     assert labels_of(rows) == ["cat", "dog", "cat", "dog", *[""] * 5]
     assert [row.skipped for row in rows] == [False] * 4 + [True] + [False] * 4
 
 
-@pytest.mark.parametrize("name", ["20x", "12X", "2 cells", "1.5"])
-def test_a_name_that_starts_with_a_class_key_is_a_name(visit, write_page, tmp_path, name):
-    page = visit(write_page(budget=4))
-    for keys in ("cat\n", "dog\n", f"{name}\n"):
+def test_a_digit_is_always_a_key_and_only_undo_takes_an_answer_back(visit, write_page, tmp_path):
+    page = visit(write_page(budget=9))
+    for keys in ("cat\n", "dog\n", "2 "):
         answer(page, keys)
-    assert labels_of(save(page, tmp_path / "saved.csv")) == ["cat", "dog", name, ""]
+    page.keyboard.press("Escape")  # out of the viewer, which Space opened
+    for keys in ("\n", "1", "2\n", "7\n"):
+        answer(page, keys)
+    page.locator("input.answer").click()
+    answer(page, "2")
+    answer(page, "+20x\n")
+    answer(page, "1")
+    expect_keys(page, "1 cat", "2 dog", "3 20x")
+    expected = ["cat", "dog", "dog", "cat", "dog", "dog", "20x", "cat", ""]
+    assert labels_of(save(page, tmp_path / "saved.csv")) == expected
 
 
 def test_skipping_keeps_a_label_and_saving_takes_no_half_typed_one(visit, write_page, tmp_path):
@@ -206,7 +212,9 @@ def test_a_phone_shows_the_whole_image_and_its_name(visit, write_page, images):
     assert page.locator("header").bounding_box()["height"] < 70
 
 
-def test_a_large_image_can_be_seen_closely(visit, write_page, images):
+def test_a_large_image_can_be_seen_closely_and_fits_again_when_the_screen_turns(
+    visit, write_page, images
+):
     for file in images.rglob("*.png"):
         Image.new("L", (1200, 900)).save(file) if file.stem == "0" else file.unlink()
     page = visit(write_page(budget=2))
@@ -215,6 +223,13 @@ def test_a_large_image_can_be_seen_closely(visit, write_page, images):
     expect(page.locator(".viewer")).to_contain_text("1200 × 900")
     page.keyboard.press("1")
     assert page.locator(".viewer img").bounding_box()["width"] == 1200
+    for width, height in (360, 640), (640, 360):
+        page.set_viewport_size({"width": width, "height": height})
+        expect(page.locator(".viewer img")).to_be_in_viewport(ratio=1)
+        page.wait_for_function("""() => {
+            const [view, image] = document.querySelectorAll(".view, .view img");
+            return Math.min(view.clientWidth - image.width, view.clientHeight - image.height) < 2;
+        }""")
     page.keyboard.press("Escape")
     answer(page, "cat\n")
     expect(page.locator("#status")).to_have_text("1 of 2 labelled")

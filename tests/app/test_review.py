@@ -1,7 +1,10 @@
 """Review, the map and the audit in a browser, against the real server."""
 
+import csv
 import io
 import math
+import zipfile
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from playwright.sync_api import expect
 from tests import helpers
 from tests.app import firefox
 from tests.app.screen import (
+    FIRST_CLUSTER,
     LAYOUT_FAULTS,
     PHONE,
     WIDTHS,
@@ -20,8 +24,10 @@ from tests.app.screen import (
     download,
     expect_saved,
     go_to,
+    hold,
     is_in_full_view,
     label_truly,
+    lasso,
     layout_faults,
     open_list,
     rename,
@@ -29,22 +35,9 @@ from tests.app.screen import (
     tiles,
     truth,
 )
-from tests.app.serving import app_on, on_disk
+from tests.app.serving import app_on, events, on_disk
 from ulda_jax import Project
 from ulda_jax.importers.tables import read_table
-
-# The corners of a box around the map's points of the first colour, in the window.
-FIRST_CLUSTER = """(() => {
-    const canvas = document.querySelector("canvas");
-    if (!canvas) return null;
-    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    const found = [...new Uint32Array(data.buffer).entries()].filter(([, c]) => c === 0xffbb7700);
-    const {left, top} = canvas.getBoundingClientRect();
-    const xs = found.map(([at]) => left + at % canvas.width);
-    const ys = found.map(([at]) => top + Math.floor(at / canvas.width));
-    const [x0, x1, y0, y1] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
-    return found.length && [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
-})()"""
 
 
 def test_reviewing_corrects_a_few_and_accepts_the_rest(visit, images, features, table):
@@ -57,6 +50,8 @@ def test_reviewing_corrects_a_few_and_accepts_the_rest(visit, images, features, 
         page.keyboard.press("Alt+ArrowDown")
         expect(page.locator(".sheet h2")).to_have_text("Resemble no class")
         assert set(map(truth, tiles(page))) == {"kind14"}
+        expect(page.locator("[name=accept]")).to_be_disabled()
+        expect(page.locator(".tile .badge")).to_have_count(0)
         page.keyboard.type("kind14\n")
         expect(page.locator(".lists button", has_text="kind14")).to_have_text("kind1439")
 
@@ -79,9 +74,11 @@ def test_reviewing_corrects_a_few_and_accepts_the_rest(visit, images, features, 
         expect_saved(page, 21, accepted=23)
         assert on_disk(table) == before | dict.fromkeys(batch, "kind04") | {batch[1]: "kind00"}
         expect(page.locator(".tile")).to_have_count(10)
+        page.reload()
+        tiles(page)
         page.keyboard.press("Control+z")
         expect_saved(page, 21)
-        assert len(read_table(table)) == 21
+        assert on_disk(table) == before | {batch[1]: "kind00"}
 
 
 @pytest.mark.slow
@@ -161,7 +158,7 @@ def test_a_tile_whose_prediction_has_changed_is_not_accepted_as_the_old_one(
     assert set(map(truth, defective)) == {"kind00"}
 
 
-def test_more_like_this_works_from_one_label(visit, images, features, table):
+def test_more_like_this_works_from_one_label_and_shows_the_example(visit, images, features, table):
     with app_on(images, features(), table) as address:
         page = visit(address)
         first = answer(page, "rare\n")
@@ -169,7 +166,13 @@ def test_more_like_this_works_from_one_label(visit, images, features, table):
         page.get_by_role("link", name="More like this").click()
         found = tiles(page)
         assert set(map(truth, found)) == {truth(first)}
-        page.get_by_role("combobox").select_option("rare")
+        expect(page.locator("img.example")).to_have_attribute("alt", first)
+        assert page.locator("img.example").evaluate("image => image.decode().then(() => true)")
+        menu = page.get_by_role("combobox")
+        for key, chosen in ("ArrowDown", "rare"), ("ArrowUp", ""), ("ArrowDown", "rare"):
+            menu.press(key)
+            expect(menu).to_have_value(chosen)
+            expect(menu).to_be_focused()
         accept(page)
         expect_saved(page, 25)
         assert on_disk(table) == dict.fromkeys([first, *found], "rare")
@@ -193,29 +196,80 @@ def test_a_text_finds_images_if_the_model_reads_text(visit, images, features, ta
         assert on_disk(table) == {found[0]: "found"}
 
 
-def test_a_lasso_on_the_map_selects_images_to_review(visit, images, features, table):
+def test_a_region_of_the_map_is_labelled_corrected_and_undone_in_one_step_each(
+    visit, images, features, table
+):
     helpers.true_labels(table, images, 2)
     with app_on(images, features(), table, group="folder") as address:
         page = visit(f"{address}#map")
         kinds = [f"kind{n:02d}" for n in (0, 4, 9, 14)]
         expect(page.locator(".legend button")).to_have_text([f"{kind}40" for kind in kinds])
-        first, *rest = page.wait_for_function(f"() => {FIRST_CLUSTER}").json_value()
-        page.mouse.move(*first)
-        page.mouse.down()
-        for corner in rest:
-            page.mouse.move(*corner)
-        page.mouse.up()
-        colours = page.get_by_role("combobox")
+        lasso(page, page.wait_for_function(f"() => {FIRST_CLUSTER}").json_value())
+        before, region = on_disk(table), [f"kind00/{n}.png" for n in range(40)]
+        for typed, name in ("moss", "moss"), ("KIND04", "kind04"):
+            page.get_by_label("Class for the selection").fill(typed)
+            page.keyboard.press("Enter")
+            expect(page.locator(".said")).to_have_text(f"Labelled 40 images as {name}.")
+            expect_saved(page, 46)
+            assert on_disk(table) == before | dict.fromkeys(region, name)
+        stored = events(images, table)
+        assert {(stored[x].origin, *stored[x].accepted) for x in region} == {("typed",)}
+        page.keyboard.press("Control+z")
+        expect(page.locator(".legend")).to_contain_text("moss")
+        page.keyboard.press("Control+z")
+        expect_saved(page, 8)
+        assert on_disk(table) == before
+
+        colours = page.get_by_label("Colour by")
         colours.select_option("label")
         expect(page.locator(".legend .count")).to_have_text([*"2222", "152"])
         colours.select_option("confidence")
         expect(page.locator(".legend")).to_contain_text("%")
         colours.select_option("group")
         expect(page.locator(".legend .name")).to_have_text(kinds)
-        page.get_by_role("button", name="Review or label 40").click()
+        page.get_by_role("button", name="Review 40").click()
         assert set(map(truth, tiles(page))) == {"kind00"}
         accept(page)
         expect_saved(page, 8, accepted=24)
+
+
+def test_sixteen_classes_have_colours_that_show_on_both_grounds(visit, images, features, table):
+    def luminance(css):
+        levels = np.array(css.strip("rgb()").split(","), float) / 255
+        linear = np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
+        return linear @ [0.2126, 0.7152, 0.0722]
+
+    helpers.write_labels(table, [(f"kind00/{n}.png", f"c{n}") for n in range(16)])
+    colour = "parts => parts.map(part => getComputedStyle(part).backgroundColor)"
+    with app_on(images, features(), table) as address:
+        page = visit(f"{address}#map")
+        expect(page.locator(".swatch")).to_have_count(16)
+        assert len(colours := set(page.locator(".swatch").evaluate_all(colour))) == 16
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            (ground,) = page.locator(".plot").evaluate_all(colour)
+            for each in colours:
+                darker, lighter = sorted([luminance(each), luminance(ground)])
+                assert (lighter + 0.05) / (darker + 0.05) > 2, (scheme, each)
+
+
+@pytest.mark.filterwarnings("ignore:.*disagrees")
+def test_the_list_of_disputes_settles_them(visit, images, features, table, tmp_path):
+    ours, theirs = (
+        Project(images, path, model=features(), labeller=name)
+        for path, name in ((table, "first"), (tmp_path / "theirs.csv", "second"))
+    )
+    ours.label({"kind00/0.png": "cat", "kind04/0.png": "dog", "kind00/1.png": "cat"})
+    theirs.label({"kind00/0.png": "cat", "kind04/1.png": "dog", "kind00/1.png": "dog"})
+    with app_on(images, features(), [table, tmp_path / "theirs.csv"], labeller="first") as address:
+        page = visit(f"{address}#review")
+        expect_saved(page, 3, disputed=1)
+        assert open_list(page, "Disputed") == ["kind00/1.png"]
+        expect(page.locator(".dispute")).to_have_text(["first: cat", "second: dog"])
+        page.keyboard.type("1")
+        expect_saved(page, 4)
+        expect(page.locator("[name=disputed]")).to_have_count(0)
+    assert (ours.disputes(), on_disk(table)["kind00/1.png"]) == ({}, "cat")
 
 
 @pytest.mark.slow
@@ -225,7 +279,7 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
     swapped = {"kind00": "kind00", "kind04": "kind04", "kind09": "kind14", "kind14": "kind14"}
     labels = [(f"{k}/{n}.png", swapped[k]) for k in swapped for n in range(12)]
     helpers.write_labels(table, labels)
-    plates = (f"{kind}/{n}.png,p{n % 8}\n" for kind in swapped for n in range(40))
+    plates = (f"{kind}/{n}.png,p{n % 2}\n" for kind in swapped for n in range(40))
     (tmp_path / "plates.csv").write_text(f"path,plate\n{''.join(plates)}")
     options = {"group": "plate", "metadata": tmp_path / "plates.csv", "seed": 3}
     with app_on(images, model := features(), table, **options) as address:
@@ -239,9 +293,9 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
         expect(page.locator(".figure")).to_have_count(3)
         page.keyboard.press("Control+z")
         assert label_truly(page, 1) == [last]
-        expect_saved(page, 48, audited=30)
-        assert on_disk(table) == dict(labels)
-        assert on_disk(table, audit=True) == {path: truth(path) for path in [*sample, last]}
+        sample.append(last)
+        expect_saved(page, len(dict(labels).keys() - sample), audited=30)
+        assert on_disk(table) == dict(labels) | {path: truth(path) for path in sample}
         assert set(sample) & dict(labels).keys()
 
         report = Project(images, table, model=model, **options).report()
@@ -252,10 +306,10 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
             expect(card).to_contain_text(f"{figure['value']:.0%} right ({low}–{high}%)")
         shares, groups, recalls, confusions = page.locator("tbody").all()
         expect(shares.locator(".name")).to_have_text(list(report["shares"]))
-        expect(groups.locator(".name")).to_have_text([f"p{n}" for n in range(8)])
+        expect(groups.locator(".name")).to_have_text([f"p{n}" for n in range(2)])
         recall = "{right} of {of}".format(**report["audit"]["recalls"]["kind09"])
         expect(recalls.locator("tr", has_text="kind09")).to_contain_text(recall)
-        expect(confusions.locator("td").first).to_have_text("kind09")
+        expect(confusions.locator("tr")).to_have_count(len(report["audit"]["confusions"]))
 
         page.get_by_role("button", name="See the audited images").click()
         assert shown(page) == sample[0]
@@ -263,25 +317,53 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
         page.get_by_role("link", name="See the result").click()
         page.get_by_role("link", name="Check rows to reach a target").click()
         expect(page.locator(".sheet h2")).to_contain_text("95%")
-        assert not set(tiles(page)) & dict(labels).keys()
+        assert not set(queue := tiles(page)) & set(sample)
+        accept(page)
+        expect(page.locator(".said")).to_contain_text(f"Labelled {len(queue)} images")
+        target = page.get_by_label("Target accuracy")
+        for percent in (98, 99):
+            target.press("ArrowDown")
+            expect(page.locator(".sheet h2")).to_contain_text(f"{percent}%")
+            expect(target).to_be_focused()
+
         go_to(page, "Take away")
-        assert "<html" in download(page, "report.html", tmp_path).read_text("utf-8")
+        page.get_by_label("First group").select_option("p0")
+        page.get_by_label("Second group").select_option("p1")
+        assert "p0 less that in p1" in download(page, "report.html", tmp_path).read_text("utf-8")
+        with zipfile.ZipFile(download(page, "figures.zip", tmp_path)) as archive:
+            rows = list(csv.DictReader(io.StringIO(archive.read("figures.csv").decode())))
+            plots = [archive.read(name) for name in archive.namelist() if name.endswith(".svg")]
+        assert {ElementTree.fromstring(x).tag for x in plots} == {"{http://www.w3.org/2000/svg}svg"}
+        difference = Project(images, table, model=model, **options).difference("p0", "p1")
+        found = {row["name"]: float(row["low"]) for row in rows if row["figure"] == "difference"}
+        assert found == pytest.approx({name: x["low"] for name, x in difference.items()}, abs=1e-4)
+
         go_to(page, "Audit")
         page.get_by_role("button", name="Audit 30 more").press("Enter")
-        assert shown(page) not in sample
+        assert not {*label_truly(page, 30)} & {*sample, *queue}
+        expect(page.locator(".page")).to_contain_text("60 random images")
 
 
 @pytest.mark.slow
-def test_a_heat_map_lies_over_the_chosen_image(visit, photos, model, table):
+def test_a_heat_map_is_announced_named_and_only_over_its_own_image(visit, photos, model, table):
     helpers.true_labels(table, photos, 2)
     with app_on(photos, model, table) as address:
         page = visit(f"{address}#review")
-        tiles(page)
+        page.set_default_timeout(200_000)
+        second = open_list(page, "kind04")[1]
         expect(page.get_by_role("searchbox")).to_be_hidden()  # this model reads no text
-        with page.expect_response("**/heat?*", timeout=200_000) as answered:
+        with page.expect_response("**/heat?*") as answered:
             page.get_by_role("button", name="Heat map").click()
         pixels = np.asarray(Image.open(io.BytesIO(answered.value.body())), int)
         assert np.ptp(pixels[..., 0] - pixels[..., 2]) > 60  # from cold to hot, on a grey image
+        expect(page.locator(".frame")).to_have_text("Bright parts speak for kind04")
+        page.get_by_alt_text("Heat map for kind04").click()
+        assert page.locator(".viewer img").get_attribute("src").startswith("heat?")
+        page.keyboard.press("Escape")
+        hold(page, "**/heat?*")
+        page.keyboard.press("ArrowRight")
+        expect(page.locator(".frame")).to_have_text("Finding what speaks for kind04…")
+        expect(page.locator(".frame img:visible")).to_have_attribute("alt", second)
 
 
 @pytest.mark.slow
@@ -307,8 +389,8 @@ def test_tags_are_answered_reviewed_and_audited(visit, images, features, table, 
         expect(page.locator("tbody").first.locator(".name")).to_have_text(["damp", "torn"])
         go_to(page, "Take away")
         predicted = read_table(download(page, "predictions.csv", tmp_path))
-    marks = {row.path: row.tags for row in read_table(table) if not row.audit}
-    assert all(marks[path] == {"damp": True} for path in batch if path != partly)
+    marks = {row.path: row.tags for row in read_table(table)}
+    assert all(marks[path]["damp"] for path in batch)
     assert marks[partly]["torn"]
     assert all(row.tags["damp"] == (truth(row.path) == "kind00") for row in predicted)
 
@@ -386,7 +468,7 @@ def test_firefox_labels_accepts_and_lassoes_at_every_width(audited_app, table, t
         tab.wait_for("document.querySelector('[name=accept]:enabled')?.name")
         batch = loaded(".tile img")
         tab.type(firefox.ENTER, held=firefox.CONTROL)
-        saved("12 labels, 24 accepted")
+        saved(f"12 labels, {len(batch)} accepted")
         tab.goto(f"{audited_app}#label")
         (path,) = loaded(".stage > img")
         tab.type(f"new{firefox.ENTER}")

@@ -2,72 +2,65 @@
 
 import http.client
 import io
-import json
 import os
 import socket
 import threading
+import tracemalloc
+import webbrowser
 from contextlib import closing, redirect_stdout
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from queue import Queue
 from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from experiments import label
 from tests import helpers
 from tests.app.screen import answer, expect_saved
-from tests.app.serving import app_on, on_disk
-from ulda_jax import UldaError
-from ulda_jax.app import Session, serving
+from tests.app.serving import app_for, app_on, ask, fetch, on_disk, sent
+from ulda_jax import Project, UldaError, load_model
+from ulda_jax.app import Session, opened_in_browser, serving
 from ulda_jax.files import as_path
+from ulda_jax.labelling.features import FolderFeatures
 
 
 @pytest.fixture
 def address(images, features, tmp_path):
     Image.new("RGB", (3000, 2000)).save(images / "kind00/0.png")
     with app_on(images, features(), tmp_path / "labels.csv") as served:
-        yield urlsplit(served)
+        yield served
 
 
-def fetch(address, path, body=None, **headers):
-    """`path` follows the token, unless it starts with a slash."""
-    connection = http.client.HTTPConnection(address.netloc)
-    target = path if path.startswith("/") else address.path + path
-    headers |= {"Content-Type": "application/json"}
-    connection.request("POST" if body else "GET", target, body and json.dumps(body), headers)
-    with connection.getresponse() as response:
-        answer = response.status, response.read()
-    connection.close()
-    return answer
-
-
-def labelling(path, **cells):
-    return {"rows": [{"path": path, "from": {}, "to": cells}]}
+def labelling(path, label, **details):
+    return sent("label", {path: label}, **details)
 
 
 def test_nothing_is_served_without_the_token(address):
-    assert address.hostname == "127.0.0.1"
+    assert urlsplit(address).hostname == "127.0.0.1"
     for path in ("", "state", "static/main.js", "shared/dom.js", "image?path=kind00/1.png"):
         assert fetch(address, path)[0] == 200
-        for start in ("/", "/wrong/", address.path[:-2] + "/"):
+        for start in ("/", "/wrong/", urlsplit(address).path[:-2] + "/"):
             assert fetch(address, start + path)[0] == 403
 
 
 def test_other_hosts_and_origins_are_refused_and_a_tunnel_is_not(address, tmp_path):
-    change = labelling("kind00/1.png", label="cat")
+    change = labelling("kind00/1.png", "cat")
     for headers in (
         {"Host": "example.org"},
-        {"Host": f"127.0.0.1.example.org:{address.port}"},
+        {"Host": f"127.0.0.1.example.org:{urlsplit(address).port}"},
         {"Origin": "http://example.org"},
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
     ):
         assert fetch(address, "state", **headers)[0] == 403
-        assert fetch(address, "change", change, **headers)[0] == 403
+        assert fetch(address, "command", change, **headers)[0] == 403
     assert not (tmp_path / "labels.csv").exists()
     tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
-    assert fetch(address, "change", change, **tunnel)[0] == 200
+    assert fetch(address, "command", change, **tunnel)[0] == 200
     assert "kind00/1.png,cat" in (tmp_path / "labels.csv").read_text()
 
 
@@ -75,7 +68,7 @@ def test_only_listed_images_are_served_and_at_any_size(address, tmp_path):
     Image.new("L", (8, 8)).save(tmp_path / "outside.png")
     for path in ("../outside.png", tmp_path / "outside.png", "kind00", ""):
         assert fetch(address, f"image?{urlencode({'path': path})}")[0] == 404
-        assert fetch(address, "change", labelling(str(path), label="cat"))[0] == 400
+        assert fetch(address, "command", labelling(str(path), "cat"))[0] == 400
     assert fetch(address, "static/..%2Froutes.py")[0] == 404
     for size, width in (("small", 256), ("large", 1400), ("full", 3000)):
         content = fetch(address, f"image?path=kind00/0.png&size={size}")[1]
@@ -84,13 +77,21 @@ def test_only_listed_images_are_served_and_at_any_size(address, tmp_path):
 
 def test_a_bad_request_gets_its_reason(address, tmp_path):
     for path, body, reason in [
-        ("change", ["rows"], "not a change"),
-        ("change", {"rows": [{"path": 1}]}, "not a change"),
-        ("change", labelling("kind00/1.png", label="\ud800"), "characters"),
-        ("change", labelling("kind00/1.png", skipped="maybe"), "yes, no or empty"),
-        ("change", {"rows": [], "tag": ["", "note"]}, "cannot be called"),
+        ("command", ["rows"], "not a command"),
+        ("command", b"[" * 100_000, "recursion"),
+        ("command", sent("erase"), "not a command"),
+        ("command", labelling("kind00/1.png", [1, [2]]), "not a command"),
+        ("command", labelling("kind00/1.png", {"wet": "maybe"}), "not a command"),
+        ("command", labelling("kind00/1.png", "cat", age=-1), "not a command"),
+        ("command", labelling("kind00/1.png", "\ud800"), "characters"),
+        ("command", labelling("kind00/1.png", "x" * 140_000), "at most 1,000"),
+        ("command", labelling("kind00/1.png", {"note": True}), "cannot be called"),
+        ("command", labelling("a\0b.png", "cat"), "no longer one of"),
+        ("command", sent("label", list="selected:0", answer="cat"), "Select the images"),
+        ("command", sent("rename", old="cat", new="dog"), "no class named"),
+        ("selection", {"layout": "old", "rows": [0]}, "map has changed"),
         ("review", {"passed": "1"}, "proper passed"),
-        ("review", {"list": "wrong"}, "two classes"),
+        ("review", {"list": "wrong"}, "2 or more classes"),
         ("sort", {"folder": "gs://bucket/sorted"}, "in a bucket"),
         ("suggestions", {"waiting": [[]]}, "proper waiting"),
         ("audit", {"size": 0}, "1 to 2,000"),
@@ -102,11 +103,70 @@ def test_a_bad_request_gets_its_reason(address, tmp_path):
     assert not (tmp_path / "labels.csv").exists()
 
 
+def test_a_malformed_request_of_60_mb_is_refused_unread(address):
+    body = b"[" + b"{}," * 20_000_000
+    tracemalloc.start()
+    try:
+        assert fetch(address, "command", body)[0] == 413
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_browser_is_given_a_private_file_and_not_the_token(visit, address, monkeypatch):
+    opened = Queue()
+    monkeypatch.setattr(webbrowser, "open", opened.put)
+    with opened_in_browser(address):
+        link = opened.get(timeout=60)
+        assert urlsplit(address).path.strip("/") not in link
+        file = Path(urlsplit(link).path)
+        assert not (file.stat().st_mode | file.parent.stat().st_mode) & 0o077
+        answer(page := visit(link), "cat\n")
+        expect_saved(page, 1)
+    assert not file.exists()
+
+
+def test_a_reply_holds_only_what_changed(images, features, table):
+    helpers.true_labels(table, images, 30)
+    with app_on(images, features(), table) as address:
+        first = ask(address, "state")["table"]
+        assert len(first["rows"]) == 120
+        label = labelling("kind00/35.png", "kind00")
+        news = ask(address, f"command?revision={first['revision']}", label)["table"]
+        assert news["rows"] == [["kind00/35.png", {"cells": {"label": "kind00"}}]]
+        assert (news["tally"]["labelled"], "audit" in news) == (121, False)
+        undo = sent("undo", action=label["id"])
+        undone = ask(address, f"command?revision={news['revision']}", undo)["table"]
+        assert undone["rows"] == [["kind00/35.png", {}]]
+        assert (undone["tally"], undone["classes"]) == (first["tally"], first["classes"])
+        assert ask(address, f"state?revision={undone['revision']}")["table"] is None
+
+
+def test_maps_and_lists_follow_a_change_of_features(images, features, table, tmp_path):
+    def seen():
+        layout = ask(address, "map", {})["layout"]
+        places = dict(zip(layout["paths"], np.c_[layout["x"], layout["y"]], strict=True))
+        near = sorted(places, key=lambda x: np.linalg.norm(places[x] - places["kind00/9.png"]))
+        predicted = ask(address, "review", {"list": "class:a"})["items"]
+        return near[:24], [item["path"] for item in predicted]
+
+    helpers.write_labels(table, [("kind00/1.png", "a"), ("kind04/2.png", "b")])
+    project = Project(images, table, model=features())
+    with np.load(features()) as stored:
+        paths, rows = stored["paths"], stored["features"]
+    odd = np.array([int(Path(path).stem) % 2 for path in paths])
+    np.savez(tmp_path / "tuned.npz", paths=paths, features=rows + 9 * np.eye(16)[8 + odd])
+    with app_for(project) as address:
+        assert all(path.startswith("kind00") for path in seen()[0])
+        project.features = FolderFeatures(load_model(tmp_path / "tuned.npz"), project.folder)
+        assert all(int(Path(path).stem) % 2 for paths in seen() for path in paths)
+
+
 def test_the_command_names_what_is_wrong(address, images, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "gone.csv").write_text("path,label\nnowhere.png,cat\n")
     for flag, reason in [
-        (f"--port={address.port}", "Cannot use port"),
+        (f"--port={urlsplit(address).port}", "Cannot use port"),
         ("--port=70000", "0 to 65535"),
         ("--images=absent", "absent does not exist"),
         ("--labels=gone.csv", "nowhere.png"),
@@ -124,21 +184,27 @@ def test_a_change_is_taken_once_and_not_as_saved_while_the_disk_is_full(
     def full(_):
         raise OSError(28, "No space left on device")
 
-    first = labelling("kind00/1.png", label="cat") | {"id": "1"}
+    first = labelling("kind00/1.png", "cat")
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        status, text = fetch(address, "change", first)
+        status, text = fetch(address, "command", first)
     assert (status, b"No space" in text) == (503, True)
-    for change in (first, labelling("kind00/1.png", label="dog") | {"id": "2"}, first):
-        assert fetch(address, "change", change)[0] == 200
+    for change in (first, labelling("kind00/1.png", "dog"), first):
+        assert fetch(address, "command", change)[0] == 200
     assert on_disk(table) == {"kind00/1.png": "dog"}
 
 
-def test_a_skip_from_a_tab_that_lags_leaves_the_label(address, table):
-    fetch(address, "change", labelling("kind00/1.png", label="cat"))
-    skip = {"path": "kind00/1.png", "from": {"label": ""}, "to": {"label": "", "skipped": "yes"}}
-    assert fetch(address, "change", {"rows": [skip]})[0] == 200
-    assert on_disk(table) == {"kind00/1.png": "cat"}
+def test_what_a_tab_that_lags_sends_leaves_a_later_answer(address, images, features, table):
+    ask(address, "command", labelling("kind00/0.png", "first"))
+    lag = {"seen": ask(address, "state")["table"]["version"], "age": 60}
+    ask(address, "command", labelling("kind00/1.png", "cat"))
+    for verb, said in ("skip", None), ("accept", "dog"), ("label", "dog"), ("label", None):
+        ask(address, "command", sent(verb, {"kind00/1.png": said}, **lag))
+        assert on_disk(table)["kind00/1.png"] == "cat"
+    colleague = Project(images, table, model=features(), labeller="colleague")
+    colleague.label({"kind00/2.png": "cat"})
+    ask(address, "command", labelling("kind00/2.png", "dog", **lag))
+    assert sorted(colleague.disputes()["kind00/2.png"].values()) == ["cat", "dog"]
 
 
 def test_a_restart_keeps_the_port_and_refuses_the_old_address(table):
@@ -146,8 +212,8 @@ def test_a_restart_keeps_the_port_and_refuses_the_old_address(table):
         old = urlsplit(first)
     with serving(Session("photos", table)) as second:
         assert urlsplit(second).port == old.port
-        assert fetch(old, "state")[0] == 403
-        assert fetch(urlsplit(second), "change", labelling("a.png", label="cat"))[0] == 503
+        assert fetch(first, "state")[0] == 403
+        assert fetch(second, "command", labelling("a.png", "cat"))[0] == 503
     with socket.create_server(("127.0.0.1", old.port)), serving(Session("photos", table)) as third:
         assert urlsplit(third).port != old.port
 
@@ -210,7 +276,7 @@ def test_it_works_behind_jupyterhubs_proxy_and_lets_in_no_other_host(
         expect_saved(page, 1)
         page.close()
         hub.shutdown()
-        direct = urlsplit(f"http://127.0.0.1:{path.removeprefix('/user/ann/proxy/')}")
+        direct = f"http://127.0.0.1:{path.removeprefix('/user/ann/proxy/')}"
         for headers in ({"Host": "example.org"}, {"Origin": "https://example.org"}):
             assert fetch(direct, "state", **headers)[0] == 403
         assert fetch(direct, "/a/b/state", Host="hub.example.org")[0] == 403
@@ -219,8 +285,8 @@ def test_it_works_behind_jupyterhubs_proxy_and_lets_in_no_other_host(
 
 def test_the_command_keeps_a_table_in_a_bucket(bucket, images, features, tmp_path, monkeypatch):
     def use_it(_):
-        address = urlsplit(printed.getvalue().splitlines()[0])
-        assert fetch(address, "change", labelling("kind00/1.png", label="cat"))[0] == 200
+        address = printed.getvalue().splitlines()[0]
+        assert fetch(address, "command", labelling("kind00/1.png", "cat"))[0] == 200
         raise KeyboardInterrupt
 
     monkeypatch.chdir(tmp_path)

@@ -14,24 +14,16 @@ _KINDS |= {"age": int | float, "checks": bool, "audit": bool, "answers": dict, "
 
 def run(project: Project, sent: Any, selection: Callable[[str], list[str]]) -> None:
     """`static/table.js` describes the commands. `selection` gives the images of a list's id."""
-    if not isinstance(sent, dict) or not all(
-        isinstance(sent[key], _KINDS[key]) for key in sent.keys() & _KINDS.keys()
-    ):
+    if not _is_command(sent):
         raise UldaError("That is not a command.")
-    if not re.fullmatch("[0-9a-f]{14}", sent.get("id", "")) or not 0 <= sent.get("age", 0) < 1e9:
-        raise UldaError("That command lacks a proper id or age.")
+    if sent["id"] in project.record.history.batches:  # it was saved, and the reply was lost
+        return
     verb, audit = sent.get("verb"), sent.get("audit", False)
     answers = _as_named_now(project, sent.get("answers", {}), sent.get("pictures", {}))
     if "list" in sent:
         answers = dict.fromkeys(selection(sent["list"]), sent.get("answer"))
-    timing = {
-        "age": sent.get("age", 0),
-        "seen": sent.get("seen"),
-        "checks": sent.get("checks", False),
-    }
-    with project.action(sent["id"], **timing):
-        if sent["id"] in project.record.history.batches:  # it was saved, and the reply was lost
-            return
+    age, seen, checks = sent.get("age", 0), sent.get("seen"), sent.get("checks", False)
+    with project.action(sent["id"], age=age, seen=seen, checks=checks):
         if verb == "label":
             project.label(answers, audit=audit, exact=True)
         elif verb == "accept":
@@ -50,6 +42,22 @@ def run(project: Project, sent: Any, selection: Callable[[str], list[str]]) -> N
             raise UldaError("That is not a command.")
 
 
+def _is_command(sent: Any) -> bool:
+    return (
+        isinstance(sent, dict)
+        and all(isinstance(sent[key], _KINDS[key]) for key in sent.keys() & _KINDS.keys())
+        and re.fullmatch("[0-9a-f]{14}", sent.get("id", "")) is not None
+        and 0 <= sent.get("age", 0) < 1e9
+        and all(map(_is_answer, [sent.get("answer"), *sent.get("answers", {}).values()]))
+    )
+
+
+def _is_answer(answer: Any) -> bool:
+    if isinstance(answer, dict):
+        return all(isinstance(said, bool | None) for said in answer.values())
+    return isinstance(answer, str | None)
+
+
 def _as_named_now(
     project: Project, answers: dict[str, Any], pictures: dict[str, Any]
 ) -> dict[str, Any]:
@@ -61,11 +69,10 @@ def _as_named_now(
 
 
 def _without_accepted(project: Project, names: Iterable[str]) -> dict[str, Any]:
-    events = project.answers().events
-    accepted = {
-        name: events[name].accepted for name in names if name in events and events[name].accepted
-    }
-    return {
-        name: None if LABEL in columns else {column.removeprefix(TAG): None for column in columns}
-        for name, columns in accepted.items()
-    }
+    """The answers that take back what was accepted for some images, and nothing else."""
+    standing, answers = project.snapshot().standing, dict[str, Any]()
+    for name in names:
+        if (event := standing.event(name)) and event.accepted:
+            tags = {column.removeprefix(TAG): None for column in event.accepted}
+            answers[name] = None if LABEL in event.accepted else tags
+    return answers

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax.images.boxes import Region
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.reading import open_image
 from ulda_jax.labelling import fitting
@@ -20,8 +21,12 @@ _NEAREST, _HEAT_SIDE = 3, 512
 
 
 def abilities(project: Project) -> dict[str, bool]:
-    model = project.features.loaded_model
-    return {"hasHeatMaps": has_heat_maps(model), "searchesText": reads_text(model)}
+    model, first = project.features.loaded_model, project.folder.entries[:1]
+    return {
+        "hasHeatMaps": has_heat_maps(model),
+        "searchesText": reads_text(model),
+        "hasRegions": any(isinstance(entry.content, Region) for entry in first),
+    }
 
 
 def heat_picture(project: Project, entry: Entry, label: str) -> bytes:
@@ -32,9 +37,8 @@ def heat_picture(project: Project, entry: Entry, label: str) -> bytes:
         raise UldaError(f"There is no heat map for {label}.")
     image = open_image(entry.content, _HEAT_SIDE, shown_as(project.features.model)).convert("L")
     image = ImageOps.contain(image, (_HEAT_SIDE, _HEAT_SIDE))
-    glow = Image.fromarray((255 * heat).astype(np.uint8)).resize(
-        image.size, Image.Resampling.BICUBIC
-    )
+    glow = Image.fromarray((255 * heat).astype(np.uint8))
+    glow = glow.resize(image.size, Image.Resampling.BICUBIC)
     coloured = ImageOps.colorize(glow, "#000030", "#ffee40", mid="#d03050")
     Image.blend(image.convert("RGB"), coloured, 0.55).save(encoded := io.BytesIO(), "JPEG")
     return encoded.getvalue()

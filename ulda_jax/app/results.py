@@ -10,7 +10,7 @@ from typing import Any
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import as_path, in_bucket
-from ulda_jax.labelling import fitting, region_files
+from ulda_jax.labelling import fitting
 from ulda_jax.labelling.outputs import write_predictions
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.labelling.sorting import check_sortable, sort_into
@@ -31,16 +31,13 @@ def file(project: Project, name: str, unknown: bool, contrast: list[str]) -> byt
         return _written(project.classifier().save, name)
     snapshot = whole(project.snapshot())
     if name == "predictions.csv":
-        return _written(
-            lambda path: write_predictions(path, project.predict(unknown=unknown)), name
-        )
+        predictions = project.predict(unknown=unknown)
+        return _written(lambda path: write_predictions(path, predictions), name)
     report = project.report(unknown=unknown, contrast=contrast)
     if name == "report.html":
         return page.render(snapshot, report).encode()
-    texts = attachments.files(report) | region_files.files(
-        snapshot, project.predict(unknown=unknown)
-    )
-    texts["report.json"] = json.dumps(report, indent=2, ensure_ascii=False).encode()
+    texts = attachments.files(report)
+    texts["report.json"] = json.dumps(report, indent=2, ensure_ascii=False)
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for member, text in texts.items():
             archive.writestr(member, text)
@@ -64,7 +61,6 @@ def sort_images(
     target = ((Path() if in_bucket(table) else table.parent) / as_path(folder)).absolute()
     check_sortable(target, project.folder, table)
     whole(project.snapshot())
-    placed = sort_into(
-        target, project.predict(unknown=unknown).rows, project.folder.entries, copy=copy
-    )
+    rows = project.predict(unknown=unknown).rows
+    placed = sort_into(target, rows, project.folder.entries, copy=copy)
     return {"placed": placed, "folder": str(target)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.app.searches import TO_CHECK, Listing, Searches
-from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, answered, as_answer
+from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, as_answer
 from ulda_jax.labelling import tables
 from ulda_jax.labelling.classifier import answer_of
 from ulda_jax.labelling.snapshot import Snapshot
@@ -41,12 +41,14 @@ def review(
             raise
         scored = None  # a search works from one label, or none
     lists = [search] if search and search.section != TO_CHECK else []
-    lists += (
-        [*_predicted(snapshot, scored), *disputes, *_to_check(snapshot, scored)]
-        if scored
-        else disputes
-    )
-    lists += [search] if search and search.section == TO_CHECK else [_TARGET] * bool(scored)
+    if scored:
+        lists += [*_predicted(snapshot, scored), *disputes, *_to_check(snapshot, scored)]
+    else:
+        lists += disputes
+    if search and search.section == TO_CHECK:
+        lists.append(search)
+    elif scored:
+        lists.append(_TARGET)
     lists += _answered(snapshot)
     listing = max(lists, key=lambda x: (x.id == wanted, x.paths is not None and len(x.paths) > 0))
     paths = listing.paths[::-1] if listing.column and not surest else listing.paths
@@ -77,7 +79,7 @@ def _prediction(
 ) -> dict[str, Any] | None:
     """What a tile shows, and the answer that accepting it gives."""
     rows = [row for row in snapshot.features.rows_of([path]) if row < len(scored.names)]
-    if not rows:
+    if not rows or listing.action == "label":  # whose predictions are mostly wrong
         return None
     classifier, chances = scored.classifier, scored.scores.probabilities[rows[0]]
     answer, event = answer_of(classifier, chances), snapshot.standing.event(path)
@@ -121,9 +123,8 @@ def _predicted(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
         rows = _open_rows(snapshot, scored, LABEL)
         best = scored.scores.best[rows]
         order = np.lexsort((-chances[rows, best], best))
-        parts = np.split(
-            scored.names[rows[order]], np.cumsum(np.bincount(best, minlength=len(classes)))[:-1]
-        )
+        ends = np.cumsum(np.bincount(best, minlength=len(classes)))
+        parts = np.split(scored.names[rows[order]], ends[:-1])
         for name, paths in zip(classes, parts, strict=True):
             yield Listing(f"class:{name}", _PREDICTED, name, paths, empty, column=LABEL)
         return
@@ -148,9 +149,8 @@ def _to_check(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
             doubts.setdefault(path, f"{given if tagged else likelier}?")
     empty = "No label is clearly contradicted by the others."
     about = "Your other labels speak against these. Correct each, or say that it is right."
-    yield Listing(
-        "wrong", TO_CHECK, "Likely wrong labels", list(doubts), empty, about, "", notes=doubts
-    )
+    title = "Likely wrong labels"
+    yield Listing("wrong", TO_CHECK, title, list(doubts), empty, about, "", notes=doubts)
     if not tagged:
         rows = _open_rows(snapshot, scored, LABEL)
         rows = rows[scored.scores.unknown[rows]]
@@ -161,19 +161,21 @@ def _to_check(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
 
 
 def _answered(snapshot: Snapshot) -> Iterator[Listing]:
-    own, accepted, skipped = [], [], []
-    rows = (
-        (name, e, e.cells or {})
-        for name, e in snapshot.standing.events.items()
-        if name in snapshot.images.by_name
-    )
-    for name, event, cells in sorted(rows, key=lambda row: row[2].get(LABEL, "")):
-        own += [name] * (len(cells) > len(event.accepted) and bool(answered(cells)))
-        accepted += [name] * bool(event.accepted)
-        skipped += [name] * (SKIPPED in cells)
-    for name, title, paths, about in (
+    own, accepted, skipped = dict[str, str](), dict[str, str](), dict[str, str]()
+    there = snapshot.images.by_name
+    for name, event in snapshot.standing.events.items():
+        if name not in there or not (cells := event.cells):
+            continue
+        if event.accepted:
+            accepted[name] = cells.get(LABEL, "")
+        if SKIPPED in cells:
+            skipped[name] = ""
+        elif len(cells) > len(event.accepted):
+            own[name] = cells.get(LABEL, "")
+    for name, title, labels, about in (
         ("labelled", "Your labels", own, ""),
         ("accepted", "Accepted", accepted, "Predictions that you let stand. They are learnt from."),
         ("skipped", "Skipped", skipped, "They are not asked again, but you can label them here."),
     ):
+        paths = sorted(labels, key=labels.__getitem__)
         yield Listing(name, _ANSWERED, title, paths, "There are none yet.", about, "")

@@ -13,12 +13,14 @@ from ulda_jax.app.mapping import Mapper
 from ulda_jax.app.review import review
 from ulda_jax.app.searches import Searches
 from ulda_jax.app.session import NotReadyError, Session
+from ulda_jax.images.boxes import Region
 from ulda_jax.images.decoding import Entry
 from ulda_jax.labelling import page
-from ulda_jax.labelling.previews import preview, shown_as
+from ulda_jax.labelling.previews import preview, preview_within, shown_as
 
 _STATIC = Path(__file__).with_name("static")
 _SIDES = {"small": 256, "large": 1400, "full": 16_384}  # browsers show none much larger
+_WITHIN_SIDE = 1400  # of the image around a region
 _FIRST_ROUND, _LATER_ROUNDS = 30, 10
 _WIDE_CHOICE = 600  # embedded images
 _MOST_AUDITED = 2000  # in one draw
@@ -68,9 +70,8 @@ def _sent(name: str, kind: Any, default: Any = None, of: type = str) -> Any:
 def _image(session: Session, path: str) -> Entry:
     """The picture that the page means, which may have been renamed since."""
     name = session.project.find(path, request.args.get("picture", ""))
-    return session.project.record.locator.images.by_name.get(name or "") or abort(
-        404, "That is not an image."
-    )
+    entry = session.project.record.locator.images.by_name.get(name or "")
+    return entry or abort(404, "That is not an image.")
 
 
 def _files(session: Session, nonce: str) -> Blueprint:
@@ -92,8 +93,12 @@ def _files(session: Session, nonce: str) -> Blueprint:
     @routes.get("/image")
     def image() -> Response:
         entry = _image(session, request.args.get("path", ""))
-        side = _SIDES.get(request.args.get("size", "large")) or abort(404, "That is not a size.")
-        content, kind = preview(entry.content, side, shown_as(session.project.features.model))
+        size, how = request.args.get("size", "large"), shown_as(session.project.features.model)
+        if size == "within" and isinstance(entry.content, Region):
+            content, kind = preview_within(entry.content, _WITHIN_SIDE, how)
+        else:
+            side = _SIDES.get(size) or abort(404, "That is not a size.")
+            content, kind = preview(entry.content, side, how)
         return Response(content, mimetype=kind, headers=_CACHED)
 
     return routes
@@ -103,8 +108,8 @@ def _labels(session: Session, searches: Searches) -> Blueprint:
     routes = Blueprint("labels", __name__)
 
     def table() -> dict[str, Any]:
-        known = request.args.get("start", ""), request.args.get("revision", -1, int)
-        return {"table": session.revisions.since(session.project, *known)}
+        known = request.args.get("revision", 0, int)
+        return {"table": session.page_table.since(session.project, known)}
 
     def pictures(paths: list[str]) -> dict[str, Any]:
         locator = session.project.record.locator
@@ -113,7 +118,7 @@ def _labels(session: Session, searches: Searches) -> Blueprint:
 
     @routes.get("/state")
     def state() -> dict[str, Any]:
-        return session.state(request.args.get("start", ""), request.args.get("revision", -1, int))
+        return session.state(request.args.get("revision", 0, int))
 
     @routes.post("/command")
     def command() -> dict[str, Any]:
@@ -134,9 +139,8 @@ def _labels(session: Session, searches: Searches) -> Blueprint:
     def suggestions() -> dict[str, Any]:
         project = session.project
         waiting = pictures(_sent("waiting", list, []))["paths"]
-        count = max(
-            _FIRST_ROUND - len(project.record.standing.events) - len(waiting), _LATER_ROUNDS
-        )
+        asked = len(project.record.standing.rows) + len(waiting)
+        count = max(_FIRST_ROUND - asked, _LATER_ROUNDS)
         if project.features.remaining and len(project.features.embedded().entries) < _WIDE_CHOICE:
             count = _LATER_ROUNDS  # the rest are better chosen once there are more to choose from
         return pictures(project.suggest(count, exclude=waiting))
@@ -158,15 +162,13 @@ def _looking(session: Session, searches: Searches) -> Blueprint:
     @routes.post("/review")
     def lists() -> dict[str, Any]:
         wanted = _sent("list", str, ""), _sent("surest", bool, True)
-        return review(
-            session.project, searches, *wanted, _sent("passed", list, []), _sent("held", list, [])
-        )
+        passed, held = _sent("passed", list, []), _sent("held", list, [])
+        return review(session.project, searches, *wanted, passed, held)
 
     @routes.post("/nearest")
     def nearest() -> list[str]:
-        return explaining.nearest_labelled(
-            session.project, _image(session, _sent("path", str)).name
-        )
+        entry = _image(session, _sent("path", str))
+        return explaining.nearest_labelled(session.project, entry.name)
 
     @routes.get("/heat")
     def heat() -> Response:
@@ -176,11 +178,11 @@ def _looking(session: Session, searches: Searches) -> Blueprint:
 
     @routes.post("/map")
     def folder_map() -> dict[str, Any]:
-        return mapper(session.project.snapshot(), _sent("by", str, ""), _sent("known", str, ""))
+        return mapper(session.project, _sent("by", str, ""), _sent("known", str, ""))
 
     @routes.post("/selection")
     def selection() -> dict[str, str]:
-        paths = mapper.paths(_sent("layout", str), _sent("rows", list, of=int))
+        paths = mapper.paths(session.project, _sent("layout", str), _sent("rows", list, of=int))
         return {"list": searches.select(session.project, paths)}
 
     return routes
@@ -200,9 +202,8 @@ def _results(session: Session) -> Blueprint:
 
     @routes.post("/<any('report.html', 'figures.zip', 'predictions.csv', 'classifier.ulda'):name>")
     def file(name: str) -> Response:
-        content = results.file(
-            session.project, name, _sent("unknown", bool, False), _sent("contrast", list, [])
-        )
+        options = _sent("unknown", bool, False), _sent("contrast", list, [])
+        content = results.file(session.project, name, *options)
         return Response(content, mimetype="application/octet-stream")
 
     @routes.post("/sort")

@@ -3,11 +3,13 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax.app.results import whole
 from ulda_jax.importers.cells import SKIPPED, answered
 from ulda_jax.labelling import fitting, suggestions
+from ulda_jax.labelling.features import FolderFeatures
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.project import Project
 from ulda_jax.reporting import report
@@ -39,21 +41,21 @@ class Searches:
     """A list's id is its kind and its argument, as in `like:cat/1.png` or `target:0.95`."""
 
     def __init__(self) -> None:
-        self._kept: dict[object, Any] = {}
+        self._selections: dict[str, tuple[int, list[str]]] = {}  # each with `Project.losses` then
+        self._found = WeakKeyDictionary[FolderFeatures, dict[str, Any]]()
 
     def select(self, project: Project, paths: Sequence[str]) -> str:
         """The id of a new list of these images."""
-        self._keep(list_id := f"selected:{secrets.token_hex(4)}", (project.losses, list(paths)))
+        list_id = f"selected:{secrets.token_hex(4)}"
+        _keep(self._selections, list_id, (project.losses, list(paths)))
         return list_id
 
     def selected(self, project: Project, list_id: str) -> list[str]:
         """Once files have been renamed or removed, its paths may be those of other pictures."""
-        if (
-            not list_id.startswith("selected:")
-            or self._kept.get(list_id, [-1])[0] != project.losses
-        ):
+        losses, paths = self._selections.get(list_id, (None, []))
+        if losses != project.losses:
             raise UldaError("Select the images again.")
-        return self._kept[list_id][1]
+        return paths
 
     def find(self, project: Project, list_id: str, again: bool) -> Listing | None:
         """None for any other list. A search is run `again` only when the user turns the page."""
@@ -63,64 +65,72 @@ class Searches:
         if kind not in titles:
             return None
         listing = Listing(list_id, TO_CHECK if kind == "target" else _FOUND, titles[kind], [])
+        kept = self._found.setdefault(snapshot.features, {})
         try:
             if kind == "target":
-                return self._for_target(snapshot, listing, argument)
+                return _for_target(snapshot, listing, argument, kept)
             if kind == "selected":
                 paths = self.selected(project, list_id)
                 paths = list(dict.fromkeys([*_unanswered(snapshot, paths), *paths]))
                 return listing._replace(paths=paths, about="The unanswered first.")
             if kind == "like" and argument not in snapshot.images.by_name:
                 raise UldaError(f"{argument} is not one of the images.")
-            if again or list_id not in self._kept:
+            if again or list_id not in kept:
                 like = [argument] if kind == "like" else argument
-                self._keep(list_id, suggestions.choose(snapshot, _MOST_FOUND, like=like))
+                _keep(kept, list_id, suggestions.choose(snapshot, _MOST_FOUND, like=like))
         except UldaError as error:
             return listing._replace(empty=str(error))
         return listing._replace(
-            paths=_unanswered(snapshot, self._kept[list_id]),
+            paths=_unanswered(snapshot, kept[list_id]),
             example=argument if kind == "like" else "",
             empty="No unlabelled image is left to find.",
             about="The most alike first.",
         )
 
-    def _for_target(self, snapshot: Snapshot, listing: Listing, argument: str) -> Listing:
-        try:
-            target = float(argument)
-        except ValueError as error:
-            raise UldaError(f"A target is a fraction, such as 0.95, not {argument}.") from error
-        if not any(one.reached for one in snapshot.draws):
-            raise UldaError("This needs an audit. Answer 30 random images or more in that step.")
-        # Checking its rows changes no fit, so the queue stands until other work does.
-        state = fitting.fit(whole(snapshot)).classifier, snapshot.features
-        if any(a is not b for a, b in zip(self._kept.get(listing.id, (0, 0)), state, strict=False)):
-            self._keep(listing.id, (*state, report.build(snapshot, target)["target"]))
-        found = self._kept[listing.id][2]
-        queue = found["paths"]
-        paths = [path for path in queue if not snapshot.is_checked(path)]
-        done = f"You have checked all {len(queue):,}." if queue else "No row needs checking."
-        about = f"{len(paths):,} of {len(queue):,} rows are left, the least sure first. With those "
-        about += f"right, the table reaches {target:.0%}, with 90% confidence."
-        if longer := found.get("longer_audit"):
-            about += " Auditing {answers:,} more would leave about {rows:,}.".format(**longer)
-        empty = f"{done} The Audit step has the table's accuracy."
-        return listing._replace(
-            title=f"To reach {target:.0%}",
-            paths=paths,
-            empty=empty,
-            about=about * bool(paths),
-            action="check",
-        )
 
-    def _keep(self, key: object, found: Any) -> None:
-        self._kept = dict([*self._kept.items()][-_MOST_KEPT:]) | {key: found}
+def _for_target(
+    snapshot: Snapshot, listing: Listing, argument: str, kept: dict[str, Any]
+) -> Listing:
+    try:
+        target = float(argument)
+    except ValueError as error:
+        raise UldaError(f"A target is a fraction, such as 0.95, not {argument}.") from error
+    if not any(one.reached for one in snapshot.draws):
+        raise UldaError("This needs an audit. Answer 30 random images or more in that step.")
+    # Checking its rows changes no fit, so the queue stands until other work does.
+    classifier = fitting.fit(whole(snapshot)).classifier
+    fitted, found = kept.get(listing.id, (None, {}))
+    if fitted is not classifier:
+        found = report.build(snapshot, target)["target"]
+        _keep(kept, listing.id, (classifier, found))
+    queue = found["paths"]
+    paths = [path for path in queue if not snapshot.is_checked(path)]
+    done = f"You have checked all {len(queue):,}." if queue else "No row needs checking."
+    about = f"Rows left: {len(paths):,} of {len(queue):,}, the least sure first. With those "
+    about += f"right, the table reaches {target:.0%}, with 90% confidence."
+    if longer := found.get("longer_audit"):
+        about += " Auditing {answers:,} more would leave about {rows:,}.".format(**longer)
+    return listing._replace(
+        title=f"To reach {target:.0%}",
+        paths=paths,
+        empty=f"{done} The Audit step has the table's accuracy.",
+        about=about if paths else "",
+        action="check",
+    )
+
+
+def _keep(kept: dict[str, Any], list_id: str, found: Any) -> None:
+    kept.pop(list_id, None)
+    kept[list_id] = found
+    for old in list(kept)[:-_MOST_KEPT]:
+        kept.pop(old, None)
 
 
 def _unanswered(snapshot: Snapshot, paths: list[str]) -> list[str]:
     standing, wanted = snapshot.standing, max(len(snapshot.standing.tags), 1)
-    cells = (
-        (path, (e.cells or {}) if (e := standing.event(path)) else {})
-        for path in paths
-        if path in snapshot.images.by_name
-    )
-    return [path for path, said in cells if SKIPPED not in said and len(answered(said)) < wanted]
+
+    def is_open(path: str) -> bool:
+        cells = (event.cells or {}) if (event := standing.event(path)) else {}
+        return SKIPPED not in cells and len(answered(cells)) < wanted
+
+    return [path for path in paths if path in snapshot.images.by_name and is_open(path)]

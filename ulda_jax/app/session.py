@@ -11,8 +11,9 @@ from typing import Any
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import PathLike, as_path, in_bucket
 from ulda_jax.app.explaining import abilities
-from ulda_jax.app.table import Revisions, notices
+from ulda_jax.app.table import PageTable
 from ulda_jax.images.folders import canonical
+from ulda_jax.images.reports import counted
 from ulda_jax.project import Project
 
 _SECONDS_TO_TELL = 4
@@ -36,8 +37,8 @@ class Session:
         self.table = as_path(table)
         self._project: Project | None = None
         where = os.fsencode(self.table if in_bucket(self.table) else self.table.resolve())
-        self.name = hashlib.sha256(where).hexdigest()[:16]  # the same at each start
-        self.revisions, self.dismissed = Revisions(), set[str]()
+        self.name = _short_hash(where)  # the same at each start
+        self.page_table, self.dismissed = PageTable(), set[str]()
         self._folder = canonical(os.path.basename(os.path.abspath(images)))  # noqa: PTH100, PTH119
         self._progress = {"task": "Starting", "done": 0, "total": 0}
         self._problems = dict.fromkeys(("embed", "refresh", "rescan"), "")  # each is tried again
@@ -122,12 +123,11 @@ class Session:
             raise NotReadyError("The app is starting.")
         return self._project
 
-    def state(self, start: str, revision: int) -> dict[str, Any]:
+    def state(self, revision: int) -> dict[str, Any]:
         """Give a page what it shows on every screen.
 
         Args:
-            start: The start of the app from which the page has the table.
-            revision: That table's revision.
+            revision: Of the table that the page has.
 
         Returns:
             The phase, progress and notices, and whatever the page lacks of the table.
@@ -138,11 +138,10 @@ class Session:
             return about | {"phase": "failed", "problem": self._failure}
         if not (project := self._project):
             return about | {"phase": "loading", **self._progress}
-        table, features = self.revisions.since(project, start, revision), project.features
-        images = len(features.folder.entries) - len(
-            features.unreadable.keys() - features.folder.skipped.keys()
-        )
-        news = notices(project, self.revisions.missing)
+        table, features = self.page_table.since(project, revision), project.features
+        failed = features.unreadable.keys() - features.folder.skipped.keys()
+        images = len(features.folder.entries) - len(failed)
+        news = _notices(project, self.page_table.missing)
         return about | {
             "phase": "ready",
             **self._progress,
@@ -156,6 +155,25 @@ class Session:
             "notices": [notice for notice in news if notice["id"] not in self.dismissed],
             **abilities(project),
         }
+
+
+def _notices(project: Project, missing: list[str]) -> list[dict[str, str]]:
+    """News for the user, each with an id by which it stays dismissed, and any action to undo."""
+    found = {notice.text: notice.batch for notice in project.record.notices.values()}
+    if skipped := project.features.unreadable:
+        name, reason = next(iter(skipped.items()))
+        found[f"{counted(len(skipped), 'file')} could not be read, such as {name} ({reason})."] = ""
+    if missing:
+        gone = f"{counted(len(missing), 'labelled image')}, such as {missing[0]}"
+        found[f"The folder no longer has {gone}. Their rows are kept, and not fitted."] = ""
+    return [
+        {"id": _short_hash(ascii(text + undo).encode()), "text": text, "undo": undo}
+        for text, undo in found.items()
+    ]
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _embed(project: Project, stop: threading.Event) -> None:

@@ -1,148 +1,157 @@
-"""The labels as a page holds them. After the first time, it gets only the rows that changed."""
+"""The labels as a page holds them. After the first time, it gets only what has changed."""
 
-import hashlib
-import secrets
 import threading
-from itertools import islice
+from collections import Counter, defaultdict
+from itertools import islice, takewhile, zip_longest
 from typing import Any
 
 from ulda_jax.images.reports import counted
 from ulda_jax.importers.cells import AUDIT, LABEL, TAG, answered
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.project import Project
+from ulda_jax.record.events import Batch
+from ulda_jax.record.standing import KEYS, Standing
 
-_MOST_REVISIONS, _MOST_ACTIONS = 8, 100
+_MOST_ACTIONS = 20  # that a page can undo without waiting for a reply
+
+Row = dict[str, Any]
+"""`static/table.js` describes it."""
 
 
-class Revisions:
-    """Any thread may call it."""
+class _Revised:
+    """Values by name, each with the revision in which it last changed."""
 
     def __init__(self) -> None:
-        self._lock, self._start = threading.Lock(), secrets.token_hex(4)
-        self._kept: dict[int, Any] = {0: {}}  # the rows of the latest few
+        self.values: dict[str, Any] = {}
+        self._revisions: dict[str, int] = {}  # the latest last
+
+    def set(self, name: str, value: Any, revision: int) -> None:
+        if name not in self.values or self.values[name] != value:
+            self._revisions.pop(name, None)
+            self.values[name], self._revisions[name] = value, revision
+
+    def since(self, known: int) -> list[tuple[str, Any]]:
+        later = takewhile(lambda pair: pair[1] > known, reversed(self._revisions.items()))
+        return [(name, self.values[name]) for name, _ in later][::-1]
+
+
+class PageTable:
+    """Follows a project's answers at the cost of what changes. Any thread may call it."""
+
+    def __init__(self) -> None:
+        self.missing: list[str] = []  # the answered pictures that are gone
+        self._lock, self._revision = threading.Lock(), 0
         self._snapshot: Snapshot | None = None
-        self._summary: dict[str, Any] = {}
+        self._rows, self._summary = _Revised(), _Revised()
+        self._tally = Counter[str]()
+        self._members = defaultdict[str, dict[str, None]](dict)  # of each class or tag, in order
 
-    @property
-    def missing(self) -> list[str]:
-        return self._summary.get("missing", [])
-
-    def since(self, project: Project, start: str, known: int) -> dict[str, Any] | None:
-        """What a page lacks that has revision `known` from the app's `start`, if anything."""
+    def since(self, project: Project, known: int) -> dict[str, Any] | None:
+        """What a page lacks that has the revision `known`, if anything. At first it has 0."""
         with self._lock:
             if (snapshot := project.snapshot()) is not self._snapshot:
-                self._snapshot, self._summary = snapshot, _summary(project, snapshot)
-                latest = list(self._kept.items())[-_MOST_REVISIONS:]
-                self._kept = dict(latest) | {latest[-1][0] + 1: snapshot.standing.rows}
-            before = self._kept.get(known) if start == self._start else None
-            revision, summary = max(self._kept), self._summary
-        if before is (now := snapshot.standing.rows) and known == revision:
-            return None
-        old = before or {}
-        names = [
-            name
-            for name, rows in now.items()
-            if old.get(name) is not rows and old.get(name) != rows
-        ]
-        rows = [(name, _row(snapshot, name)) for name in (*names, *(old.keys() - now.keys()))]
+                self._revision += 1
+                for name in self._changed(project, snapshot):
+                    self._set_row(name, _row(snapshot, name))
+                for field, value in self._summarise(project, snapshot).items():
+                    self._summary.set(field, value, self._revision)
+                self._snapshot = snapshot
+            if known == self._revision:
+                return None
+            changes = {"revision": self._revision, "rows": self._rows.since(known)}
+            return changes | dict(self._summary.since(known))
+
+    def _changed(self, project: Project, snapshot: Snapshot) -> list[str]:
+        last, now = self._snapshot, snapshot.standing.rows
+        old = last.standing.rows if last else {}
+        names = [x for x, rows in now.items() if (was := old.get(x)) is not rows and was != rows]
+        names += old.keys() - now.keys()
+        there, same_folder = snapshot.images.by_name, last and last.locator is snapshot.locator
+        if not same_folder:
+            held = self._rows.values.items()
+            names += [name for name, row in held if row and ("absent" in row) == (name in there)]
+        if not (same_folder and all(name in there for name in names)):
+            self.missing = project.record.missing()
+        return names
+
+    def _set_row(self, name: str, row: Row) -> None:
+        old = self._rows.values.get(name, {})
+        self._tally[_kind(old)] -= 1
+        self._tally[_kind(row)] += 1
+        for each in _classes(old):
+            del self._members[each][name]
+        for each in _classes(row):
+            self._members[each][name] = None
+        self._rows.set(name, row, self._revision)
+
+    def _summarise(self, project: Project, snapshot: Snapshot) -> dict[str, Any]:
+        standing, audit = snapshot.standing, self._audit(snapshot)
+        with (record := project.record).lock:
+            latest = list(islice(record.history.actions(record.labeller), _MOST_ACTIONS))
         return {
-            "start": self._start,
-            "revision": revision,
-            "whole": before is None,
-            "rows": rows,
-        } | summary
+            "version": standing.version,
+            "tags": standing.tags,
+            "classes": [self._class(snapshot, *pair) for pair in _keys(standing).items()],
+            "tally": {x: self._tally[x] for x in ("labelled", "accepted", "audited", "disputed")},
+            "audit": audit,
+            "pictures": dict(zip(audit, snapshot.locator.digests(audit), strict=True)),
+            "actions": [_action(batch) for batch in reversed(latest)],
+        }
+
+    def _class(self, snapshot: Snapshot, name: str, key: str) -> dict[str, Any]:
+        standing, members = snapshot.standing, self._members[name]
+        count = len(members) if standing.tags else standing.counts[name]
+        example = next((path for path in members if path in snapshot.images.by_name), None)
+        return {"name": name, "key": key, "count": count, "example": example}
+
+    def _audit(self, snapshot: Snapshot) -> list[str]:
+        """The images that it asks for, less those that a person has answered outside it."""
+        earlier = [name for one in snapshot.draws[:-1] for name in one.names[: one.reached]]
+        latest = snapshot.draws[-1].names if snapshot.draws else []
+        there = (x for x in dict.fromkeys([*earlier, *latest]) if x in snapshot.images.by_name)
+        rows = self._rows.values
+        return [x for x in there if "audit" in rows.get(x, ()) or not snapshot.is_checked(x)]
 
 
-def _row(snapshot: Snapshot, name: str) -> dict[str, Any]:
-    standing = snapshot.standing
-    row: dict[str, Any] = {}
+def _row(snapshot: Snapshot, name: str) -> Row:
+    standing, row = snapshot.standing, Row()
     if event := standing.event(name):
-        row = {"cells": event.cells} | ({"accepted": event.accepted} if event.accepted else {})
+        row["cells"] = event.cells
+        if event.accepted:
+            row["accepted"] = event.accepted
     elif len(standing.rows.get(name, ())) > 1:
-        row = {"dispute": {who: e.cells for who, e in standing.disputes[name].items()}}
+        row["dispute"] = {who: said.cells for who, said in standing.disputes[name].items()}
     for head in standing.heads(name):
         if head.origin == AUDIT and head.cells:
             row["audit"] = {c: text for c, text in head.cells.items() if c not in head.accepted}
+    if row and name not in snapshot.images.by_name:
+        row["absent"] = True
     return row
 
 
-def _summary(project: Project, snapshot: Snapshot) -> dict[str, Any]:
-    standing, there = snapshot.standing, snapshot.images.by_name
-    tally, examples, having = (
-        {"labelled": 0, "accepted": 0, "audited": 0},
-        dict[str, str](),
-        dict.fromkeys(standing.tags, 0),
-    )
-    for name, event in standing.events.items():
-        if (cells := event.cells or {}) and (LABEL in cells or answered(cells)):
-            tally[
-                "accepted" if event.accepted else "audited" if event.origin == AUDIT else "labelled"
-            ] += 1
-            present = (
-                [cells[LABEL]]
-                if LABEL in cells
-                else [t for t in having if cells.get(TAG + t) == "yes"]
-            )
-            for each in present:
-                if each not in examples and name in there:
-                    examples[each] = name
-                if having:
-                    having[each] += 1
-    keys = dict(zip(having, [*"123456789", *[""] * len(having)], strict=False)) or standing.keys
-    counts = having or standing.counts
-    asked = [
-        name
-        for one in snapshot.draws
-        for name in one.names[: None if one is snapshot.draws[-1] else one.reached]
-    ]
-    audit = [
-        name for name in dict.fromkeys(asked) if name in there and not snapshot.is_settled(name)
-    ]
-    with project.record.lock:
-        actions = list(
-            islice(project.record.history.actions(project.record.labeller), _MOST_ACTIONS)
-        )
-    return {
-        "version": standing.version,
-        "tags": standing.tags,
-        "classes": [
-            {"name": x, "key": keys[x], "count": counts[x], "example": examples.get(x)}
-            for x in keys
-        ],
-        "tally": tally | {"disputed": len(standing.disputes)},
-        "audit": audit,
-        "pictures": dict(zip(audit, snapshot.locator.digests(audit), strict=True)),
-        "actions": [_action(batch) for batch in reversed(actions)],
-        "missing": project.record.missing(),
-    }
+def _kind(row: Row) -> str:
+    if "dispute" in row:
+        return "disputed"
+    if "accepted" in row:
+        return "accepted"
+    if answered(row.get("audit")):
+        return "audited"
+    return "labelled" if answered(row.get("cells")) else ""
 
 
-def _action(batch: Any) -> dict[str, Any]:
-    paths = [event.path for event in batch.events[:2]]
-    what = " to ".join(batch.rename) or (
-        paths[0] if len(paths) == 1 else counted(len(batch.events), "image")
-    )
-    return {
-        "id": batch.id,
-        "said": f"{batch.action} ({what}).",
-        "path": paths[0] if len(paths) == 1 else None,
-    }
+def _classes(row: Row) -> list[str]:
+    """Its class, or the tags that it has."""
+    if LABEL in (cells := row.get("cells", {})):
+        return [cells[LABEL]]
+    return [c.removeprefix(TAG) for c, text in answered(cells).items() if text == "yes"]
 
 
-def notices(project: Project, missing: list[str]) -> list[dict[str, str]]:
-    """News for the user, each with an id by which it stays dismissed, and any action to undo."""
-    found = {notice.text: notice.batch for notice in project.record.notices.values()}
-    if skipped := project.features.unreadable:
-        name, reason = next(iter(skipped.items()))
-        found[f"{counted(len(skipped), 'file')} could not be read, such as {name} ({reason})."] = ""
-    if missing:
-        gone = f"{counted(len(missing), 'labelled image')}, such as {missing[0]}"
-        found[f"The folder no longer has {gone}. Their rows are kept, and not fitted."] = ""
-    return [
-        {
-            "id": hashlib.sha256(ascii(notice).encode()).hexdigest()[:16],
-            "text": notice[0],
-            "undo": notice[1],
-        }
-        for notice in found.items()
-    ]
+def _keys(standing: Standing) -> dict[str, str]:
+    tags = standing.tags
+    return dict(zip_longest(tags, KEYS[: len(tags)], fillvalue="")) or standing.keys
+
+
+def _action(batch: Batch) -> dict[str, Any]:
+    path = batch.events[0].path if len(batch.events) == 1 else None
+    what = " to ".join(batch.rename) or path or counted(len(batch.events), "image")
+    return {"id": batch.id, "said": f"{batch.action} ({what}).", "path": path}

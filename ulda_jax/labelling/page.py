@@ -10,14 +10,16 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from ulda_jax.images.boxes import Region
 from ulda_jax.importers.sheets import FORMULA
-from ulda_jax.labelling.previews import preview, shown_as
+from ulda_jax.labelling.previews import preview, preview_within, shown_as
 from ulda_jax.labelling.snapshot import Snapshot
 
 STATIC = Path(__file__).with_name("static")
 # The page is sent by mail, so the more images it has, the smaller each is.
 _PAGE_PIXELS = 60_000_000
 _LEAST_SIDE, _MOST_SIDE = 384, 1600
+_WITHIN_SIDE = 640  # of the image around a region
 
 
 def labelling_page(
@@ -28,7 +30,13 @@ def labelling_page(
     how, entries = shown_as(snapshot.features.model), snapshot.images.by_name
     images = [(name, _data_url(*preview(entries[name].content, side, how))) for name in names]
     questions = {"images": images, "audit": sorted(audit), "tags": snapshot.standing.tags}
+    within = [
+        (name, _data_url(*preview_within(region, min(side, _WITHIN_SIDE), how)))
+        for name in names
+        if isinstance(region := entries[name].content, Region)
+    ]
     data = questions | {
+        "within": within,
         # Drafts go by this, so other images under the same names do not get them.
         "id": hashlib.sha256(json.dumps(questions).encode()).hexdigest(),
         "table": table,

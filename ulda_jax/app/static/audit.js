@@ -90,7 +90,7 @@ export function auditScreen({answers, store, connection}) {
 
   function render() {
     if (`${queue}` !== `${connection.table.audit}`) screen.replaceQueue(connection.table.audit);
-    if (answering && !queue[screen.position()]) return showResult();
+    if (answering && !queue[screen.position()]) return queue.length ? showResult() : start();
     if (answering) screen.render();
     else if (queue.length && stamp !== connection.stamp && !answers.saving) load();
   }

@@ -1,6 +1,7 @@
 // The image chosen in Review, and why it is predicted as it is.
 
 import {baseName, button, el, fileName, fill, singleClick} from "shared/dom.js";
+import {surroundings} from "shared/labeller.js";
 import {answerOf, inWords, isAccepted} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
 import {moreLike} from "./parts.js";
@@ -42,7 +43,8 @@ export function detailPanel({labels, connection, enlarge, move}) {
       onload: () => { [glow.hidden, title.textContent] = [false, `Bright parts speak for ${of}`]; },
       onerror: () => { title.textContent = "No heat map could be made"; },
     });
-    fill(frame, el("img", {src: imageOf(path, "large"), alt: path, onclick: enlarge}), glow, of && title);
+    const plain = el("img", {src: imageOf(path, "large"), alt: path, onclick: enlarge});
+    fill(frame, el("div", {}, plain, glow), surroundings(path, imageOf), of && title);
   }
 
   function render(...shown) {
@@ -66,5 +68,5 @@ export function detailPanel({labels, connection, enlarge, move}) {
     loadNearest();
   }
 
-  return {element, render, skip};
+  return {element, render, skip, retry() { frame.dataset.source = asked = ""; }};
 }

@@ -33,7 +33,7 @@ const status = el("span", {id: "status", role: "status"});
 const embedding = el("p.embedding");
 const main = el("main", {tabIndex: -1});
 const screens = {};
-let [screen, shownTable] = [];
+let [screen, shownTable, shownLosses] = [];
 
 function tally() {
   const {labelled, accepted, audited, disputed} = connection.table.tally;
@@ -83,7 +83,8 @@ function renderStart() {
 }
 
 async function dropLostImages() {
-  const lost = await connection.lostPaths(screens.label?.queue ?? []);
+  const lost = await connection.lostPaths(screens.label?.queue ?? []).catch(() => null);
+  if (!lost) return void (shownLosses = -1); // the next poll tries again
   for (const each of Object.values(screens)) each.onLost?.(lost);
   screen.render();
 }
@@ -92,7 +93,7 @@ async function follow() {
   const [before, failed] = [connection.state, connection.failure];
   await connection.poll();
   setTimeout(follow, POLL_MS[connection.state.phase]);
-  const {phase, folder, images} = connection.state;
+  const {phase, folder, images, losses} = connection.state;
   document.title = title.textContent = folder ?? "Labelling";
   if (phase !== "ready") return renderStart();
   title.append(el("span.quiet", {}, ` ${count(images, "image")}`));
@@ -102,7 +103,8 @@ async function follow() {
     route();
   }
   if (failed && !connection.failure) screen.retry?.();
-  if (before.phase === "ready" && before.losses !== connection.state.losses) dropLostImages();
+  if (losses !== (shownLosses ?? losses)) dropLostImages();
+  shownLosses = losses;
   if (before.embedded !== connection.state.embedded || before.images !== images) screen.onEmbedded?.();
   renderEmbedding();
   notices.render();

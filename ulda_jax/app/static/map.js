@@ -3,7 +3,7 @@
 import {baseName, button, className, count, el, fill, kbd, message} from "shared/dom.js";
 import {CTRL, isCommand} from "shared/keys.js";
 import {LONGEST_NAME} from "shared/rename.js";
-import {tidy} from "shared/table.js";
+import {folded, tidy} from "shared/table.js";
 import {openViewer} from "shared/viewer.js";
 import {dropDown, inReview, number, waiting} from "./parts.js";
 import {scatter} from "./scatter.js";
@@ -84,7 +84,8 @@ export function mapScreen({connection, labels}) {
 
   function labelSelection(event) {
     event.preventDefault();
-    const [name, size] = [tidy(field.value), count(selected.size, "image")];
+    const [text, size, known] = [tidy(field.value), count(selected.size, "image"), labels.classes.map(each => each.name)];
+    const name = known.includes(text) ? text : known.find(each => folded(each) === folded(text)) ?? text;
     field.blur();
     if (name) withSelection(list => labels.do("label", `Labelled ${size} as ${name}.`, {list, answer: labels.tagged ? {[name]: true} : name}));
   }
@@ -136,7 +137,7 @@ export function mapScreen({connection, labels}) {
   }
 
   function open() {
-    if (!board.isConnected) fill(element, waiting("Laying out the map…", {}, "This is done once. You can label meanwhile."));
+    if (!board.isConnected) fill(element, waiting("Laying out the map…", {}, "You can label meanwhile."));
     load();
   }
 
@@ -151,6 +152,7 @@ export function mapScreen({connection, labels}) {
     open() { open(); render(); },
     onKey: event => isCommand(event, "z") && (labels.undo(), true),
     onEmbedded: () => (connection.isEmbedding ? board.isConnected && redraw() : load()),
+    retry: open,
     onLost: () => { selected = new Set(); },
   };
 }

@@ -17,8 +17,9 @@ export function dropDown(ariaLabel, onchange) {
   const menu = el("select", {ariaLabel, name: ariaLabel, onchange: () => onchange(menu.value)});
   let shown = "";
   return (options, chosen) => {
-    if (shown !== (shown = JSON.stringify(options))) menu.replaceChildren(...options.map(([value, text]) => el("option", {value}, text)));
-    if (menu.value !== chosen && document.activeElement !== menu) menu.value = chosen;
+    const changed = shown !== (shown = JSON.stringify(options));
+    if (changed) menu.replaceChildren(...options.map(([value, text]) => el("option", {value}, text)));
+    if (changed || document.activeElement !== menu) menu.value = chosen;
     return menu;
   };
 }

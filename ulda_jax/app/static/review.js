@@ -56,7 +56,7 @@ export function reviewScreen({labels, connection}) {
   /** `turn` changes the page. */
   function turnTo(turn) {
     turn();
-    answers.reset();
+    answers.reset(!document.activeElement.matches("select")); // whose arrows go on choosing
     render();
   }
 
@@ -81,7 +81,7 @@ export function reviewScreen({labels, connection}) {
     const {action} = pages.view.list;
     return pages.items.flatMap(({path, prediction, changed, checked}, index) => {
       const held = cellsOf(labels.table, path);
-      const answer = bulk ? (labels.tagged ? {[bulk]: true} : bulk) : action !== "label" && !changed && prediction?.answer;
+      const answer = bulk ? (labels.tagged ? {[bulk]: true} : bulk) : !changed && prediction?.answer;
       const open = labels.tagged ? Object.keys(answer || {}).some(tag => !held[tagColumn(tag)]) : !held.label;
       const wanted = action === "check" ? !checked && !labels.isPending(path) : open && !held.skipped;
       return answer && wanted && isLoaded(grid.image(index)) ? [[path, answer]] : [];
@@ -162,7 +162,7 @@ export function reviewScreen({labels, connection}) {
     menu.render(lists, list);
     labels.checks = list.action === "check";
     toolbar.render(list, pages.query);
-    grid.render(pages.items, {cursor, busy: pages.turning, named: !list.predicts && list.action !== "label", empty: message("Nothing here", list.empty)});
+    grid.render(pages.items, {cursor, busy: pages.turning, named: !list.predicts, empty: message("Nothing here", list.empty)});
     renderFooter();
     detail.render(pages.items[cursor], list);
     answers.render();
@@ -175,6 +175,12 @@ export function reviewScreen({labels, connection}) {
     show(list ? {list} : {});
   }
 
+  function retry() {
+    stamp = "";
+    detail.retry();
+    render();
+  }
+
   const onEmbedded = () => (!connection.isEmbedding || Date.now() - loadedAt > FOLLOWING_MS) && load();
-  return {element, open, render, onKey, onEmbedded, retry: render, onLost: lost => pages.items.some(({path}) => lost.has(path)) && pages.refill()};
+  return {element, open, render, onKey, onEmbedded, retry, onLost: lost => pages.items.some(({path}) => lost.has(path)) && pages.refill()};
 }

@@ -20,13 +20,12 @@ export class Connection {
   state = {phase: "loading", task: "Starting", done: 0, total: 0};
   failure = "";
   rows = new Map();
-  table = {rowOf: path => this.rows.get(path) ?? {}, tags: [], classes: [], actions: [], audit: [], tally: {}, start: "", revision: -1};
+  table = {rowOf: path => this.rows.get(path) ?? {}, tags: [], classes: [], actions: [], audit: [], tally: {}, revision: 0};
   #pictures = new Map(); // the digest of each image that a screen has been given
-  #missing = new Set();
 
   /** Changes whenever the predictions may have. */
   get stamp() { return `${this.tableStamp} ${this.state.embedded}`; }
-  get tableStamp() { return `${this.table.start} ${this.table.revision}`; }
+  get tableStamp() { return String(this.table.revision); }
   get isEmbedding() { return this.state.embedded < this.state.images; }
 
   async poll() {
@@ -41,13 +40,11 @@ export class Connection {
 
   /** As `ask`, and takes in whatever the answer tells of the table and the pictures. */
   async ask(address, body) {
-    const {start, revision} = this.table;
-    const answer = await ask(`${address}?${new URLSearchParams({start, revision})}`, body);
-    const {table} = answer;
-    if (table && (table.start !== this.table.start || table.revision > this.table.revision)) { // answers may overtake each other
-      if (table.whole) this.rows.clear();
+    const answer = await ask(`${address}?revision=${this.table.revision}`, body);
+    const table = answer.table?.revision > this.table.revision ? answer.table : null; // answers may overtake each other
+    if (table) {
       for (const [path, row] of table.rows) this.rows.set(path, row);
-      [this.table, this.#missing] = [{...this.table, ...table, rows: null}, new Set(table.missing)];
+      this.table = {...this.table, ...table, rows: null};
     }
     for (const [path, digest] of Object.entries({...table?.pictures, ...answer.pictures})) this.#pictures.set(path, digest);
     return answer;
@@ -71,7 +68,12 @@ export class Connection {
   }
 
   about = path => ({path, ...(this.#pictures.has(path) ? {picture: this.#pictures.get(path)} : {losses: this.state.losses})});
-  imageOf = (path, size) => (this.#missing.has(path) ? null : `image?${new URLSearchParams({...this.about(path), size})}`);
+
+  /** Null if there is no such image. Only a region has the size "within". */
+  imageOf = (path, size) => {
+    if (this.rows.get(path)?.absent || (size === "within" && !this.state.hasRegions)) return null;
+    return `image?${new URLSearchParams({...this.about(path), size})}`;
+  };
 }
 
 /** Runs `load` one call at a time. Calls made meanwhile become one more, so the last word is fresh. */

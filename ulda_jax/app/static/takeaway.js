@@ -1,4 +1,4 @@
-// Step 4: the table of predictions, a folder per class, the classifier.
+// The last step: the table of predictions, the report, a folder per class, the classifier.
 
 import {button, count, download, el, fill} from "shared/dom.js";
 import {ask, request} from "./server.js";

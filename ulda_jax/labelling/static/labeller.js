@@ -19,9 +19,15 @@ export function answerBadge(labels, path) {
   return el(`span.badge.${style}`, {title: `${accepted ? "Accepted prediction" : "Your label"}: ${answer}`}, answer);
 }
 
+/** A region outlined in its image, or null for a whole image. */
+export function surroundings(path, imageOf) {
+  const src = imageOf(path, "within");
+  return src && el("div.within", {}, el("img", {src, alt: "Its place in the image", onclick: () => openViewer(path, src)}));
+}
+
 /**
  * `queue` is a list of paths, which the caller may extend. `imageOf(path, size)` gives an address,
- * for the sizes small, large and full. `ending()` gives what to show past the last image,
+ * for the sizes small, large, full and within. `ending()` gives what to show past the last image,
  * `advice()` a line for the panel, and `tools(path)` more buttons for the caption.
  */
 export function labeller({labels, queue, imageOf, ending, advice = () => "", tools = () => null, onMove = () => {}}) {
@@ -32,7 +38,7 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", too
   const said = el("p.said", {role: "status"});
   const advised = el("p.advice");
   const current = () => queue[position];
-  const isSeen = () => isLoaded(stage.querySelector("img"));
+  const isSeen = () => isLoaded(stage.querySelector(":scope > img"));
   const answers = picker({labels, current, isSeen, move: moveOn, imageOf});
   let preloaded = new Map(); // the images to come, which can be labelled even if the server goes away
   let position = firstOpen();
@@ -130,7 +136,7 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", too
     else if (path !== shown) {
       if (!shown) queueMicrotask(() => answers.isTyping() || answers.reset(focusIsFree())); // the field can take the focus again
       preloaded = new Map(queue.slice(position, position + 1 + PRELOADED).map(next => [next, picture(next)]));
-      fill(stage, preloaded.get(path));
+      fill(stage, preloaded.get(path), surroundings(path, imageOf));
     }
     shown = path;
     fill(caption, path && [fileName(path), answerBadge(labels, path),
@@ -168,7 +174,10 @@ export function labeller({labels, queue, imageOf, ending, advice = () => "", too
     element, render, onKey, undo, retry, replaceQueue,
     goTo: path => go(queue.indexOf(path)),
     isTyping: answers.isTyping,
-    open: () => move(firstOpen(position) - position, focusIsFree()),
+    open() {
+      if (!isSeen()) shown = null;
+      move(firstOpen(position) - position, focusIsFree());
+    },
     position: () => position,
   };
 }

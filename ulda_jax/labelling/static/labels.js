@@ -31,7 +31,8 @@ export class Labels {
 
   /** To give an image its own label again is to confirm it. */
   label(path, label) {
-    if (!this.#audit && cellsOf(this.table, path).label === label) return this.confirm(path);
+    const undoing = this.#store.pending.some(({verb}) => verb === "undo"); // the table may still show what it takes back
+    if (!this.#audit && !undoing && cellsOf(this.table, path).label === label) return this.confirm(path);
     this.do("label", `${baseName(path)} is ${label}.`, {answers: {[path]: label}});
   }
 

@@ -10,14 +10,14 @@ import {Store} from "shared/store.js";
 import {answerOf, cellsOf} from "shared/table.js";
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const images = new Map(data.images);
+const [images, within] = [new Map(data.images), new Map(data.within)];
 const queue = [...images.keys()];
 const tags = data.tags.map((name, index) => ({name, key: index < 9 ? String(index + 1) : ""}));
 const classes = (tags.length ? tags : data.classes).map(each => ({...each, count: 0, earlier: !tags.length}));
 const drafts = new Drafts(data.id, {rowOf: () => ({}), tags: data.tags, classes, actions: []});
 const store = new Store(drafts);
 const labels = new Labels(store);
-const screen = labeller({labels, queue, imageOf: path => images.get(path), ending});
+const screen = labeller({labels, queue, imageOf: (path, size) => (size === "within" ? within : images).get(path), ending});
 const status = el("span", {id: "status", role: "status"});
 const notices = el("div.notices", {role: "status"});
 const csv = () => asCsv(labels.table, queue, data);

@@ -2,8 +2,8 @@
 //
 // A table is {rowOf(path), tags, classes, actions}. A row is {cells, accepted, audit, dispute}: its
 // `cells` are a label or "tag:NAME"s, or skipped; `accepted` lists those that are predictions; `audit`
-// has the cells given for an audit; and `dispute` has each person's. A class or tag is
-// {name, key, count, example}, and an action {id, said, path}.
+// has the cells given for an audit; and `dispute` has each person's. One whose image is not in the folder
+// is `absent`. A class or tag is {name, key, count, example}, and an action {id, said, path}.
 //
 // A command is {id, verb, said, …}. With label, accept, skip, confirm and "take back" it has `answers`,
 // by path: a class, {tag: true | false | null}, or null. With rename it has `old` and `new`, and with
