@@ -131,7 +131,7 @@ def test_the_app_and_python_write_the_same_events(visit, images, features, table
         accept(page)
         confirmed = open_list(page, "Accepted")[0]
         page.get_by_role("button", name="It is right").click()
-        expect_saved(page, 10, accepted=23)
+        expect_saved(page, 10, accepted=len(accepted) - 1)
         go_to(page, "Audit")
         page.get_by_role("button", name="Draw 30 images").click()
         audited = answer(page, "eel\n")
@@ -270,10 +270,10 @@ def test_an_old_copy_saved_between_two_starts_and_a_missing_image_lose_nothing(
         assert on_disk(table) == expected
 
         third = next(path for path in expected if path not in (first, second))
-        lines = table.read_text("utf-8").splitlines()
+        script, lines = Project(images, table, model=model), table.read_text("utf-8").splitlines()
         table.write_text("\n".join(x for x in lines if second not in x and third not in x), "utf-8")
         expect_saved(page, 1)
-        Project(images, table, model=model).label({third: "later"})
+        script.label({third: "later"})
         expect_saved(page, 2)
         page.get_by_role("button", name="Put them back").click()
         expect_saved(page, 3)

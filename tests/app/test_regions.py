@@ -22,7 +22,6 @@ from tests.app.screen import (
     tiles,
 )
 from tests.app.serving import app_on, on_disk
-from ulda_jax.importers.tables import read_table
 
 pytestmark = pytest.mark.slow
 _SIDE = 32
@@ -104,4 +103,4 @@ def test_the_offline_page_shows_a_region_in_its_image(visit, trays, table):
     with page.expect_download() as saving:
         page.locator("#save").tap()
     saving.value.save_as(table)
-    assert [(row.path, row.label) for row in read_table(table)][0] == (name, "cell")
+    assert on_disk(table) == {name: "cell"}

@@ -244,7 +244,8 @@ def test_sixteen_classes_have_colours_that_show_on_both_grounds(visit, images, f
     with app_on(images, features(), table) as address:
         page = visit(f"{address}#map")
         expect(page.locator(".swatch")).to_have_count(16)
-        assert len(colours := set(page.locator(".swatch").evaluate_all(colour))) == 16
+        colours = set(page.locator(".swatch").evaluate_all(colour))
+        assert len(colours) == 16
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
             (ground,) = page.locator(".plot").evaluate_all(colour)
@@ -317,7 +318,8 @@ def test_an_audit_is_blind_can_be_corrected_and_gives_the_reports_figures(
         page.get_by_role("link", name="See the result").click()
         page.get_by_role("link", name="Check rows to reach a target").click()
         expect(page.locator(".sheet h2")).to_contain_text("95%")
-        assert not set(queue := tiles(page)) & set(sample)
+        queue = tiles(page)
+        assert not {*queue} & {*sample}
         accept(page)
         expect(page.locator(".said")).to_contain_text(f"Labelled {len(queue)} images")
         target = page.get_by_label("Target accuracy")
