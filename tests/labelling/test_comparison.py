@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score
-from ulda_jax.labelling.comparison import compare, rank
 
 from experiments import compare as command
 from tests.helpers import SAMPLE_RUN, true_labels, write_labels
 from ulda_jax import UldaError, load_model
+from ulda_jax.workflows.comparison import compare, rank
 
 
 @pytest.fixture

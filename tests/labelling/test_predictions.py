@@ -39,6 +39,8 @@ def test_copies_in_two_classes_are_named(model, photos):
     shutil.copy(photos / "kind00/0.png", photos / "kind04/0.png")
     with pytest.warns(UldaWarning, match="kind00/0.png and kind04/0.png are copies of one file"):
         rows = fit_classifier(model, "labels.csv", photos).predict(photos)
+    assert (rows[0].given, rows[10].given) == (False, False)  # it knows only their content
+    rows = Project(photos, "labels.csv", model=model).predict().rows
     assert (rows[0].label, rows[10].label) == ("kind00", "kind04")
 
 
@@ -59,15 +61,18 @@ def test_corrected_predictions_add_only_the_corrections(capsys):
     assert "no random sample" in capsys.readouterr().err
 
 
-def test_an_audit_is_scored_on_the_models_word_and_is_not_fitted(model, photos, capsys):
+def test_a_sample_that_is_brought_is_scored_without_its_answers_and_stands(model, photos, capsys):
     audit = [("kind00/8.png", "kind00"), ("kind04/8.png", "kind04"), ("kind09/8.png", "new")]
     write_labels(Path("audit.csv"), [*audit, ("kind14/8.png", "")])
     assert predict.command([*COMMON, "--labels=labels.csv", "--audit=audit.csv"]) == 0
     out = capsys.readouterr().out
-    for line in ("13 labelled images in 4", "still predictions: 66.7%", "new taken for kind09: 1"):
+    for line in (
+        "16 labelled images in 5",
+        "3 images of your own sample",
+        "new taken for kind09: 1",
+    ):
         assert line in out
-    assert "1 of the audit's images have no label" in out
-    assert read_rows(Path("predictions.csv"))[28]["origin"] == "model: kind09"
+    assert read_rows(Path("predictions.csv"))[28]["origin"] == "you: new"
     fit_classifier(model, "labels.csv", photos).save("c.ulda")
     assert predict.command(["--model=c.ulda", "--images=photos", "--audit=audit.csv"]) == 0
     assert "still predictions: 66.7%" in capsys.readouterr().out

@@ -1,7 +1,6 @@
 """One pipeline from images to predictions, in a script or a notebook."""
 
 import inspect
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -58,8 +57,8 @@ def test_each_label_knows_how_it_came_about_after_a_restart(project, model, phot
     own = next(row.path for row in predictions.rows if row.given)
     project.accept([first, second, own])
     project.label(truth([second, third]))
-    again = Project(photos, project.labels.path, model=model)
-    origins = {path: event.origin for path, event in again.labels.snapshot.labels.items()}
+    again = Project(photos, project.record.path, model=model)
+    origins = {path: event.origin for path, event in again.answers().events.items()}
     assert [origins[x] for x in (own, first, second, third)] == [
         "suggested",
         "accepted",
@@ -69,15 +68,14 @@ def test_each_label_knows_how_it_came_about_after_a_restart(project, model, phot
     by_path = pd.DataFrame(again.predict()).set_index("path")["origin"]
     assert (by_path[first], by_path[second]) == (f"accepted: {first[:6]}", f"you: {second[:6]}")
     again.undo([first])
-    project.labels.refresh()
     assert first not in project.answers().events
 
 
 def test_running_a_cell_again_adds_nothing_and_none_takes_a_label_back(project):
-    before = project.labels.snapshot
-    project.label(truth(before.labels))
-    assert project.labels.snapshot.labels == before.labels
-    project.label({next(iter(before.labels)): None})
+    before = project.answers().events
+    project.label(truth(before))
+    assert project.answers().events == before
+    project.label({next(iter(before)): None})
     assert len(project.answers().entries) == 7
 
 
@@ -88,11 +86,14 @@ def test_skipping_erases_no_label_and_the_image_is_not_asked_again(project):
     assert first not in project.suggest(20)
 
 
-def test_only_the_report_looks_at_the_audit(project):
-    before = project.predict(), project.suggest(5)
-    project.label(dict.fromkeys(project.audit(30), "other"), audit=True)
-    assert (project.predict(), project.suggest(5)) == before
-    assert len(project.classifier().given) == 8
+def test_an_audits_answers_are_labels_and_nobody_is_asked_twice(project):
+    own, asked = set(project.answers().events), project.audit(20)
+    assert own.isdisjoint(asked)
+    project.label(dict.fromkeys(asked, "other"), audit=True)
+    said = dict(zip(*(project.predict()[column] for column in ("path", "origin")), strict=True))
+    assert {said[path] for path in asked} == {"you: other"}
+    assert "other" in project.classifier().classes
+    assert set(project.audit(100)) == said.keys() - own - set(asked)
 
 
 def test_the_audit_goes_by_seed_and_content_and_a_longer_one_extends_it(model, photos, tmp_path):
@@ -141,10 +142,10 @@ def test_images_and_labels_in_memory_give_what_files_do(model, photos, tmp_path,
     ],
 )
 def test_a_slip_gets_a_message_and_changes_nothing(project, call, message):
-    before = project.labels.path.read_bytes(), project.labels.snapshot.labels
+    before = project.record.path.read_bytes(), project.answers().events
     with pytest.raises(UldaError, match=message):
         call(project)
-    assert (project.labels.path.read_bytes(), project.labels.snapshot.labels) == before
+    assert (project.record.path.read_bytes(), project.answers().events) == before
 
 
 def test_tags_are_accepted_one_by_one(model, photos):
@@ -232,18 +233,15 @@ def test_suggest_embeds_only_what_it_chooses_among(model, photos, embedded, monk
 
 
 def test_an_early_start_takes_what_there_is_and_follows_the_folder(model, photos, embedded):
-    project, stop = Project(photos, model=model), threading.Event()
+    project = Project(photos, model=model)
     project.features.early = True
     project.label(truth(project.suggest(6)))
     assert sum(embedded) == len(project.predict()["path"]) == 10
     write_classes(photos, [2], 3)
     (photos / project.features.embedded().entries[0].name).unlink()
     assert (project.rescan(), project.rescan()) == (True, False)
-    (thread := threading.Thread(target=project.features.embed_behind, args=(stop,))).start()
-    while project.features.remaining and thread.is_alive():
-        stop.wait(0.01)
-    stop.set()
-    thread.join()
+    while project.features.remaining:
+        project.features.embed_more()
     fresh = Project(photos, model=model).features.embedded()
     assert project.predict()["path"] == sorted(entry.name for entry in fresh.entries)
     np.testing.assert_allclose(project.features.of(fresh.entries)[1], fresh.rows[:], atol=1e-5)
@@ -275,7 +273,7 @@ def test_an_accepted_label_stays_accepted_in_the_export_and_in_corrections(
     frame.to_csv(tmp_path / "p.csv")
     with pytest.warns(UldaWarning, match="only the 1 that"):
         both = Project(
-            photos, [project.labels.path, tmp_path / "p.csv"], model=project.features.model
+            photos, [project.record.path, tmp_path / "p.csv"], model=project.features.model
         )
     events = both.answers().events
     assert (events[own].cells["label"], events[path].origin) == ("corrected", "accepted")

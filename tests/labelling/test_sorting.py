@@ -3,14 +3,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from ulda_jax.importers.answers import read_labels
 
 from experiments import predict
 from tests.helpers import SAMPLE_RUN, read_rows, true_labels
 from ulda_jax import UldaError, UldaWarning
-from ulda_jax.images.folders import find_images
+from ulda_jax.images.folders import Folder, find_images, scan
 from ulda_jax.labelling.predictions import Prediction
 from ulda_jax.labelling.sorting import check_sortable, sort_into
+from ulda_jax.record.record import Record
 
 LABELS = [
     *("..", ".", "../up", "/root", "a/b", "a_b", "a\\b", "C:", "CON", "nul.txt", "cat", "Cat"),
@@ -86,7 +86,7 @@ def test_a_sort_that_was_cut_short_runs_again(photos, tmp_path, monkeypatch):
 )
 def test_the_folder_stands_apart_from_the_images_and_the_table(tmp_path, folder, images, table):
     with pytest.raises(UldaError, match="among the images|is in it"):
-        check_sortable(tmp_path / folder, tmp_path / images, tmp_path / table)
+        check_sortable(tmp_path / folder, Folder(str(tmp_path / images), [], {}), tmp_path / table)
 
 
 @pytest.mark.parametrize("how", ["--copy", "--nocopy"])
@@ -101,6 +101,6 @@ def test_moving_a_sorted_image_labels_it(photos, monkeypatch, how):
 
     Path("sorted/kind00/kind00_7.png").rename("sorted/kind04/kind00_7.png")
     with pytest.warns(UldaWarning, match="40 images, only the 9 that you moved"):
-        assert len(read_labels("sorted", find_images(photos))) == 9
+        assert len(Record(scan(photos), "sorted").answers().entries) == 9
     assert predict.command([*common, "--labels=sorted"]) == 0
     assert read_rows(Path("predictions.csv"))[7]["origin"] == "you: kind04"

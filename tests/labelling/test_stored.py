@@ -4,11 +4,10 @@ import json
 import shutil
 
 import pytest
-from ulda_jax.importers.answers import read_labels
 
 from tests.helpers import SAMPLES, read_rows, true_labels, write_labels
 from ulda_jax import Classifier, Project, UldaWarning, suggest
-from ulda_jax.importers.class_folders import SORTED_RECORD
+from ulda_jax.importers.sorted_folders import SORTED_RECORD
 from ulda_jax.labelling.outputs import check_replaceable, write_predictions
 from ulda_jax.store.bundle import read_bundle
 
@@ -30,19 +29,19 @@ def test_version_2_predicts_what_it_did(photos, tmp_path, name):
     )
     assert cells(tmp_path / "p.csv") == pytest.approx(cells(SAMPLES / f"{name}.csv"), abs=2e-3)
     classifier.save(tmp_path / "again.ulda")
-    stored = read_bundle(SAMPLES / f"{name}.ulda")[0]
-    for network in (stored, *stored["combine"]):
-        network["preprocessing"]["first_slice"] = True
-    newer = {"format_version": 3, "given": [[*answer, []] for answer in stored["given"]]}
-    assert read_bundle(tmp_path / "again.ulda")[0] == stored | newer
+    again = Classifier.load(tmp_path / "again.ulda")
+    assert all(network.preprocessing.first_slice for network in again.model.parts)
+    assert again.predict(photos) == classifier.predict(photos)
+    assert len(again.given) == 12
+    assert b"kind00/" not in (tmp_path / "again.ulda").read_bytes()
 
 
 @pytest.mark.parametrize("name", ["classifier_v2", "tags_v2"])
-def test_a_stored_table_of_predictions_is_known_as_ours(photos, name):
+def test_a_stored_table_of_predictions_is_known_as_ours(model, photos, name):
     table = shutil.copy(SAMPLES / f"{name}.csv", photos / "p.csv")
     check_replaceable(table)
     with pytest.warns(UldaWarning, match="only the 0 that.*the 12 that you had labelled"):
-        assert len(read_labels(table, [])) == 12
+        assert len(Project(photos, table, model=model).answers().entries) == 12
 
 
 def test_version_1_keeps_its_one_threshold_and_all_else_when_saved_again(photos, tmp_path):
@@ -81,7 +80,7 @@ def test_an_iwal_state_of_version_2_keeps_its_scale_and_its_sums(model, photos, 
     assert 0 < after["probability_sum"] - before["probability_sum"] < after["seen"] - before["seen"]
 
 
-def test_a_sorted_folders_record_tells_labels_from_predictions(photos, tmp_path):
+def test_a_sorted_folders_record_tells_labels_from_predictions(model, photos, tmp_path):
     for kind, number in (("kind00", 0), ("kind04", 7)):
         (tmp_path / "sorted" / kind).mkdir(parents=True)
         shutil.copy(
@@ -89,4 +88,5 @@ def test_a_sorted_folders_record_tells_labels_from_predictions(photos, tmp_path)
         )
     shutil.copy(SAMPLES / "sorted_v1.json", tmp_path / "sorted" / SORTED_RECORD)
     with pytest.warns(UldaWarning, match="only the 1 that"):
-        assert [entry.label for entry in read_labels(tmp_path / "sorted", [])] == ["kind00"]
+        answers = Project(photos, tmp_path / "sorted", model=model).answers()
+    assert [entry.label for entry in answers.entries] == ["kind00"]

@@ -75,22 +75,24 @@ def test_a_pool_that_runs_out_and_a_method_without_labels_say_so(model, photos, 
 
 
 @pytest.mark.parametrize("method", ["auto", "typiclust"])
-def test_skipped_images_and_the_audits_are_never_asked_for_again(model, photos, tmp_path, method):
+def test_skipped_images_are_never_suggested_again(model, photos, tmp_path, method):
     names = sorted(str(path.relative_to(photos)) for path in photos.glob("*/*.png"))
-    rows = [f"{name},,yes," for name in names[:30]] + [f"{name},,,yes" for name in names[:35]]
-    (table := tmp_path / "old.csv").write_text("\n".join(["path,label,skipped,audit", *rows]))
-    with pytest.warns(UldaWarning, match="Only 13 of 23"):
-        paths = suggest(model, photos, 20, labels=table, method=method, audit=3)
-    assert sorted(paths[:10]) == names[30:]
-    assert len(set(paths[10:]) & set(names[35:])) == 3
+    rows = [f"{name},,yes" for name in names[:30]]
+    (table := tmp_path / "old.csv").write_text("\n".join(["path,label,skipped", *rows]))
+    with pytest.warns(UldaWarning, match="Only 10 of 20"):
+        assert sorted(suggest(model, photos, 20, labels=table, method=method)) == names[30:]
 
 
-def test_choosing_goes_on_as_if_there_were_no_audit(model, photos):
-    project = Project(photos, model=model)
-    project.label({"kind00/0.png": "kind00", "kind04/0.png": "kind04"})
-    before = project.suggest(6), project.suggest(6, like="kind04")
-    project.label({path: path[:6] for path in project.audit(30)}, audit=True)
-    assert (project.suggest(6), project.suggest(6, like="kind04")) == before
+def test_an_audits_draw_goes_with_its_table(model, photos, tmp_path):
+    labels, table = true_labels(tmp_path / "l.csv", photos, 2), tmp_path / "audit.csv"
+    asked = suggest(model, photos, 0, labels=labels, audit=12, seed=5, output=table)
+    table.write_text("path,label,audit\n" + "".join(f"{x},{x[:6]},yes\n" for x in asked[::-1]))
+    project = Project(photos, [labels, table], model=model)
+    assert {key: project.report()["audit"][key] for key in ("size", "brought")} == {
+        "size": 12,
+        "brought": False,
+    }
+    assert set(asked).isdisjoint(project.suggest(10))
 
 
 def test_only_the_sample_is_embedded_and_a_group_outside_it_is_covered(model, photos, monkeypatch):
@@ -138,7 +140,7 @@ def test_a_search_by_tag_or_by_position_in_an_array(model):
 
 def test_a_text_ranks_the_folder_if_the_model_reads_one(model, photos, monkeypatch):
     project = Project(photos, model=model)
-    wanted = project.features.of([project.labels.names.entries["kind14/2.png"]])[1]
+    wanted = project.features.of([project.snapshot().images.by_name["kind14/2.png"]])[1]
     monkeypatch.setattr(searching, "reads_text", lambda _: True)
     monkeypatch.setattr(searching, "text_scores", lambda _, x, __: -cdist(x, wanted))
     found = project.suggest(10, like="thin stripes")
@@ -195,7 +197,7 @@ def test_a_table_of_tags_gets_another_with_the_same_tags(model, photos, tmp_path
 
 def test_settings_that_do_not_go_together_are_refused(model, photos, tmp_path):
     classes = true_labels(tmp_path / "0.csv", photos, 1)
-    with pytest.raises(UldaError, match="tags cannot be added"):
+    with pytest.raises(UldaError, match="takes no tag"):
         suggest(model, photos, 2, labels=classes, tags=["wide"])
     with pytest.raises(UldaError, match="iwal_scale is for iwal"):
         suggest(model, photos, 2, iwal_scale=0.5)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
-from ulda_jax.labelling.audit import audit_classes
 
 from experiments.studies.frozen import calibration_error
 from ulda_jax import UldaWarning
 from ulda_jax.labelling.fitting import fit_classes
+from ulda_jax.labelling.recalls import audit_classes
 from ulda_jax.propagation import neighbour_graph, next_rows
 
 

@@ -27,7 +27,7 @@ class Rule(NamedTuple):
     directions: Tree  # each class's detector: see `propagation.fit_detectors`
     threshold: Tree  # an image whose likeness is lower is unknown
     offsets: Tree = 0.0  # added to each detector's output, so that one threshold serves them all
-    shift: Tree = 0.0  # added to each class's logit, from an audit
+    shift: Tree = np.float32(0)  # added to each class's logit, from an audit
 
     def scaled(self, logits: Any) -> Any:
         """Calibrated logits, in NumPy or JAX."""
