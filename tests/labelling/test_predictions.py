@@ -75,7 +75,7 @@ def test_a_sample_that_is_brought_is_scored_without_its_answers_and_stands(model
     assert read_rows(Path("predictions.csv"))[28]["origin"] == "you: new"
     fit_classifier(model, "labels.csv", photos).save("c.ulda")
     assert predict.command(["--model=c.ulda", "--images=photos", "--audit=audit.csv"]) == 0
-    assert "still predictions: 66.7%" in capsys.readouterr().out
+    assert "16 labelled images in 5" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
