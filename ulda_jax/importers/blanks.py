@@ -13,14 +13,6 @@ def empty_the_blanks(
 
     It does where the writer put quotes around all text but not around this, or where it also
     stands among another column's numbers.
-
-    Args:
-        grid: The table, which is changed.
-        column: The column to look at.
-        is_class: Tells the rows in which the cell is known to be a class.
-
-    Returns:
-        The positions in the body of the rows whose cell could be either.
     """
     rows = [n for n, cells in enumerate(grid.body) if cells[column].strip() in NULL_WORDS]
     if not rows or not grid.text:  # workbooks and data frames have blanks of their own

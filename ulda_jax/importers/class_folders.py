@@ -15,14 +15,7 @@ Tree = dict[str, list[str]]
 
 
 def labelled_by_folder(root: Path) -> list[Entry]:
-    """Read the labels that a folder per class gives. Splits are pooled.
-
-    Args:
-        root: The folder that holds the classes' folders, or an archive of it.
-
-    Returns:
-        The images that are in a class's folder, with that class as their label.
-    """
+    """The images that are in a class's folder, with that class as their label. Splits are pooled."""
     folder = scan(root)
     entries = folder.entries
     report_skipped(str(root), len(entries), folder.skipped)

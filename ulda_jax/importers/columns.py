@@ -44,11 +44,7 @@ class Columns(NamedTuple):
     folders: tuple[int, ...] = ()  # those of `others` that go in front of `path`
 
     def not_tags(self) -> str:
-        """Name the columns of a table of tags that their owner may have meant as more of them.
-
-        Returns:
-            Their headings, parted by commas.
-        """
+        """The columns of a table of tags that their owner may have meant as more of them."""
         doubtful = (
             heading
             for heading, at in self.others.items()
@@ -57,14 +53,7 @@ class Columns(NamedTuple):
         return ", ".join(doubtful) if self.tags else ""
 
     def without(self, gone: int) -> "Columns":
-        """Follow the removal of a column.
-
-        Args:
-            gone: Its position.
-
-        Returns:
-            The positions of those that remain.
-        """
+        """The positions once a column is removed."""
 
         def moved(at: Any) -> Any:
             if isinstance(at, dict):
@@ -77,14 +66,7 @@ class Columns(NamedTuple):
 
 
 def is_json(cell: str) -> bool:
-    """Recognise the boxes, outlines and lists that annotation tools write into a cell.
-
-    Args:
-        cell: Its text.
-
-    Returns:
-        True for a JSON list or object. A name such as `[blurred]` is none.
-    """
+    """Whether it is a list or an object, as annotation tools write. `[blurred]` is none."""
     return cell.startswith(("[", "{")) and _JSON.fullmatch(cell) is not None
 
 
@@ -95,18 +77,7 @@ def find_columns(
     images: ImageIndex | None = None,
     label_column: str = "",
 ) -> Columns:
-    """Work out what each column of a label table means.
-
-    Args:
-        source: The table's file.
-        header: Its headings.
-        body: Its rows.
-        images: The images that it speaks of, by which the column of paths is found.
-        label_column: The heading of the labels, where it is not plain which they are.
-
-    Returns:
-        The columns' positions.
-    """
+    """Work out what each column of a label table means."""
     names = [plain(cell) for cell in header]
     rows = body[1:] if body and is_types_row(body[0]) else body
 

@@ -15,14 +15,7 @@ _TIDY = re.compile(r"[\w-][\w.-]*(?:/[\w-][\w.-]*)*", re.ASCII)
 
 
 def loose(path: str) -> str:
-    """Make paths comparable whatever their Unicode normal form, letter case, slashes or spacing.
-
-    Args:
-        path: As a table or a file system spells it.
-
-    Returns:
-        The spelling that all those share.
-    """
+    """One spelling of a path, whatever its Unicode normal form, case, slashes or spacing."""
     if _TIDY.fullmatch(path):
         return path.lower()
     parts = canonical(posixpath.normpath(path.replace("\\", "/"))).casefold().split("/")
@@ -36,16 +29,7 @@ class FileLookup:
         self._listing = cache(_listing)
 
     def find(self, folder: Path, path: str, spelling: Callable[[str], str] = loose) -> Path | None:
-        """Find the file each of whose parts has the spelling that it has in a path.
-
-        Args:
-            folder: Where to start.
-            path: The way from there.
-            spelling: What makes names equal: `loose`, or `canonical` for normal forms alone.
-
-        Returns:
-            The file, or None unless exactly one fits.
-        """
+        """Find the file each of whose parts has the spelling that it has in a path."""
         file = folder / (os.path.expanduser(path) if path.startswith("~/") else path)  # noqa: PTH111
         if os.path.isfile(file):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
             return file

@@ -22,16 +22,7 @@ class Grid(NamedTuple):
 
 
 def read_grid(path: Path, label_column: str = "") -> Grid:
-    """Read the cells of a CSV or TSV file, or of a workbook.
-
-    Args:
-        path: The file.
-        label_column: The heading of the labels, if the user has named it. It helps to find the
-            header.
-
-    Returns:
-        Its cells, in rows as wide as the header.
-    """
+    """Read the cells of a CSV or TSV file, or of a workbook."""
     if is_workbook(path):
         return _workbook_grid(path, label_column)
     text = read_text(path, "Save it as CSV UTF-8, or as a workbook (.xlsx).")

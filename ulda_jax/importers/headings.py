@@ -47,27 +47,12 @@ NEVER_TAGS = {
 
 
 def plain(heading: str) -> str:
-    """Make headings comparable.
-
-    Args:
-        heading: As it is in the file.
-
-    Returns:
-        It in lower case, without spaces or punctuation.
-    """
+    """A heading in lower case, without spaces or punctuation."""
     return re.sub(r"""[\s_.:*"'()\ufeff-]+""", "", heading.casefold())
 
 
 def label_fit(heading: str) -> int:
-    """Judge whether a heading is that of a column of labels.
-
-    Args:
-        heading: As it is in the file.
-
-    Returns:
-        3 for `label`, 2 for `class`, `species`, `…_category` and the like, 1 for a heading that
-        serves if there is no better, such as `class_id`, and otherwise 0.
-    """
+    """3 for `label`, 2 for `class` and the like, 1 for a last resort such as `class_id`, or 0."""
     name = plain(heading)
     if name == "label":
         return 3
@@ -83,39 +68,17 @@ def label_fit(heading: str) -> int:
 
 
 def is_file_name(cell: str) -> bool:
-    """Tell whether a cell looks like the name or address of an image.
-
-    Args:
-        cell: Its text.
-
-    Returns:
-        True if it ends in an image's extension, before any query.
-    """
+    """Whether a cell ends in an image's extension, before any query or region."""
     return any(suffix_of(x) in IMAGE_SUFFIXES for x in (cell, cell.rpartition("?")[0]))
 
 
 def is_types_row(cells: Sequence[str]) -> bool:
-    """Recognise the row in which EcoTaxa gives each column's type.
-
-    Args:
-        cells: A row.
-
-    Returns:
-        True if it holds `[t]` or `[f]`, and nothing else.
-    """
+    """Recognise the row in which EcoTaxa gives each column's type."""
     return {cell.strip('" \r\n') for cell in cells} - {""} in ({"[t]"}, {"[f]"}, {"[t]", "[f]"})
 
 
 def header_row(rows: Sequence[Sequence[str]], label_column: str = "") -> int | None:
-    """Find the header among the first rows of a table, below any title.
-
-    Args:
-        rows: The cells of each.
-        label_column: The heading of the labels, if the user has named it.
-
-    Returns:
-        The header's position, or None if there is none.
-    """
+    """Find the header among the first rows of a table, below any title."""
     filled = [[text for cell in cells if (text := cell.strip('" \t\r\n'))] for cells in rows]
     wide = [n for n, cells in enumerate(filled) if len(cells) > 1 and not is_types_row(cells)]
     first_image = next((n for n in wide if any(map(is_file_name, filled[n]))), len(rows))
@@ -140,11 +103,7 @@ def header_row(rows: Sequence[Sequence[str]], label_column: str = "") -> int | N
 
 
 def check_tag_name(name: str) -> None:
-    """Refuse a name for a tag that, as a heading, would mean something else.
-
-    Args:
-        name: The new tag.
-    """
+    """Refuse a name for a tag that, as a heading, would mean something else."""
     taken = {*PATHS, *VAGUE_PATHS, *LABELS, *VAGUE_LABELS, *NEVER_TAGS}
     reserved = label_fit(name) or plain(name).endswith(plain(PROBABILITY))
     pieces = {plain(piece) for piece in re.split("[,;\t]", name)}

@@ -15,15 +15,7 @@ from ulda_jax.importers.spellings import tidy_label
 
 
 def read_metadata(path: Path, images: ImageIndex) -> dict[str, dict[str, str]]:
-    """Read a table that has a column of paths and any others. It needs no labels.
-
-    Args:
-        path: A CSV or TSV file, or a workbook.
-        images: The images that it speaks of. Rows of other images are counted in a warning.
-
-    Returns:
-        For the name of each image that has a row, the text under each other heading.
-    """
+    """For each image that has a row, the text under each heading but that of the paths."""
     if not path.is_file():
         raise UldaError(f"The table {path} does not exist, or is no file.")
     grid = read_grid(path)

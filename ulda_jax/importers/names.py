@@ -50,27 +50,11 @@ class ImageIndex:
         return Entry(name, "", Path(name)) if there else None
 
     def has(self, name: str) -> bool:
-        """Tell whether an image has exactly this name.
-
-        Args:
-            name: A path from the folder of images.
-
-        Returns:
-            True if one has.
-        """
+        """Whether an image has exactly this name."""
         return canonical(name) in self._rows
 
     def matches(self, path: str, table: Path) -> tuple[Sequence[int | str], bool]:
-        """Find all that a path could be, to judge whether its column names the images.
-
-        Args:
-            path: A cell's text, with forward slashes.
-            table: The table's file.
-
-        Returns:
-            The images' positions, or the name of a file that is none of them, and whether the
-            path is exact.
-        """
+        """The positions of all the images that a path could be, and whether it is exact."""
         if not path:
             return [], False
         if (row := self._rows.get(canonical(posixpath.normpath(path)))) is not None:

@@ -18,50 +18,23 @@ _ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
 
 
 def is_from_elsewhere(path: str) -> bool:
-    """Tell an absolute path or an address, which may be another machine's, from a relative path.
-
-    Args:
-        path: As a table gives it.
-
-    Returns:
-        True unless it is relative.
-    """
+    """Whether it is absolute or an address, and so may be another machine's."""
     return _ELSEWHERE.match(path.replace("\\", "/")) is not None
 
 
 class PartialPaths:
-    """Finds the images that a path could be. Its indexes are built only if they are needed.
-
-    Args:
-        names: Each image's path from the folder of images.
-        root: That folder's own full path.
-    """
+    """Finds the images that a path could be. Its indexes are built only if they are needed."""
 
     def __init__(self, names: Sequence[str], root: str) -> None:
         self._given, self._root = names, loose(root).split("/")
         self._other_roots: set[str] = set()
 
     def same(self, path: str) -> list[int]:
-        """Find the images whose whole path this is, in any spelling.
-
-        Args:
-            path: From the folder of images.
-
-        Returns:
-            Their positions.
-        """
+        """The positions of the images whose whole path this is, in any spelling."""
         return self._by_name.get(loose(path), [])
 
     def guesses(self, path: str) -> list[int]:
-        """Find the images that match a part of a path.
-
-        Args:
-            path: A bare name, with or without its extension, an address, or a path that starts
-                above or below the folder of images. It has forward slashes.
-
-        Returns:
-            Their positions. There are none if the path's folder is here and the image is not.
-        """
+        """Those that match a part of it. None do if its folder is here and the image is not."""
         if upload := _UPLOAD.search(path):
             name = _bare(loose(unquote(upload[1])))
             rows = self._by_stem.get(_stem(name), [])
@@ -82,14 +55,7 @@ class PartialPaths:
         return [row for row, place in places if place.endswith(f"/{folder}")]
 
     def has_folder(self, path: str) -> bool:
-        """Tell whether a cell could be the folder of some images.
-
-        Args:
-            path: The cell's text.
-
-        Returns:
-            True if its last part is the name of a folder on the way to an image.
-        """
+        """Whether its last part is the name of a folder on the way to an image."""
         return posixpath.basename(loose(path)) in self._folder_names
 
     def rule_out_neighbours(self, paths: Iterable[str]) -> None:
@@ -97,9 +63,6 @@ class PartialPaths:
 
         If the images are `site1` and a table has `D:/x/site1/1.jpg`, then its `D:/x/site2/1.jpg`
         is another image.
-
-        Args:
-            paths: All that the table has.
         """
         elsewhere = (path.replace("\\", "/") for path in paths if is_from_elsewhere(path))
         samples = {posixpath.dirname(path): path for path in elsewhere}.values()

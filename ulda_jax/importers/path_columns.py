@@ -32,20 +32,10 @@ def find_path_columns(
     taken: Collection[int | None] = (),
     label: int | None = None,
 ) -> tuple[int, ...]:
-    """Find where a table names its images, by what the columns hold.
+    """The columns of any folders, from the outermost, and then that of the name.
 
-    Headings decide only between columns that do equally well, or when no image is found.
-
-    Args:
-        source: The table's file. Paths may be relative to it.
-        header: Its headings.
-        body: Its rows.
-        images: The images that it speaks of, if they are known.
-        taken: Columns that mean something else.
-        label: The column of labels. It gives the folder only where names alone are ambiguous.
-
-    Returns:
-        The columns of any folders, from the outermost, and then that of the name.
+    They are found by what they hold. Headings decide between equals, or when no image is found.
+    The `label` gives the folder only where names alone are ambiguous.
     """
     if header[0] == "path" and {"origin", "note"} <= set(header):
         return (0,)  # our predictions, whatever columns of the user's they carry
@@ -71,14 +61,7 @@ def find_path_columns(
 
 
 def listed_columns(header: Sequence[str]) -> str:
-    """List a table's columns for a message.
-
-    Args:
-        header: Its headings.
-
-    Returns:
-        The first 40 that are not empty, on one line.
-    """
+    """List a table's columns for a message."""
     names = [" ".join(heading.split())[:60] for heading in header if heading.strip()]
     return ", ".join(names[:40]) + (f" and {len(names) - 40} more" if names[40:] else "")
 

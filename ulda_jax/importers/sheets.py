@@ -49,16 +49,7 @@ def read_text(path: Path, advice: str) -> str:
 
 
 def split_cells(path: Path, lines: list[str], start: int) -> tuple[str, list[list[str]]]:
-    """Split the lines of a table into cells.
-
-    Args:
-        path: The file, for messages.
-        lines: All its lines, with their ends.
-        start: Which of them is the header.
-
-    Returns:
-        The separator, and the rows from the header on, each as wide as the header.
-    """
+    """The separator, and the rows from the header at `start` on, each as wide as it."""
     rows: list[list[str]] = []
     try:
         sniffer = csv.Sniffer()
@@ -85,15 +76,7 @@ def split_cells(path: Path, lines: list[str], start: int) -> tuple[str, list[lis
 
 
 def quoted_cells(text: str, separator: str) -> list[set[int]]:
-    """Find the cells that are in quotes, by which R tells text from a blank.
-
-    Args:
-        text: A table that `split_cells` has read, from its header on.
-        separator: What parts its cells.
-
-    Returns:
-        For each row, the positions of its quoted cells.
-    """
+    """For each row, the positions of the cells in quotes, by which R tells text from a blank."""
     rows = _parse(text, separator, mark="\0")
     return [{at for at, cell in enumerate(cells) if cell.startswith("\0")} for cells in rows]
 
@@ -107,14 +90,7 @@ def _parse(text: str, separator: str, mark: str = "") -> Iterable[list[str]]:
 
 
 def is_number(text: str) -> bool:
-    """Tell whether a spreadsheet would read a cell as a number.
-
-    Args:
-        text: The cell.
-
-    Returns:
-        True for `7`, `-0.5` or `1e3`.
-    """
+    """Tell whether a spreadsheet would read a cell as a number."""
     return _NUMBER.fullmatch(text) is not None
 
 
@@ -131,26 +107,12 @@ def guard(text: str) -> str:
 
 
 def unguard(cell: str) -> str:
-    """Undo `guard`.
-
-    Args:
-        cell: As it is in the file.
-
-    Returns:
-        The text that was written.
-    """
+    """Undo `guard`."""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def cell_text(cell: str) -> str:
-    """Read what a cell says.
-
-    Args:
-        cell: As it is in the file.
-
-    Returns:
-        Its text without spaces around it, or nothing for a spreadsheet's error such as `#N/A`.
-    """
+    """What a cell says, without spaces around it. An error such as `#N/A` says nothing."""
     cell = cell.strip()
     if not cell.startswith(("'", "#", "=", "Err:")):
         return cell

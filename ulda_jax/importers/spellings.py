@@ -13,14 +13,7 @@ _GAP = re.compile(r"(?<![\d ]) +| +(?![\d ])")  # but between digits: 1_12 is no
 
 
 def tidy_label(text: str) -> str:
-    """Give labels that look the same one spelling.
-
-    Args:
-        text: A label as it was typed.
-
-    Returns:
-        The label in Unicode's composed form, with single spaces and none around it.
-    """
+    """A label in Unicode's composed form, with single spaces and none around it."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
@@ -32,14 +25,6 @@ def merged_spellings(names: Iterable[str], kept_apart: Collection[str] = ()) -> 
 
     >>> merged_spellings(["roe deer", "Roe_Deer", "Aa", "AA"])
     {'roe deer': 'roe deer', 'Roe_Deer': 'roe deer', 'Aa': 'Aa', 'AA': 'AA'}
-
-    Args:
-        names: The labels, the preferred spellings first.
-        kept_apart: Classes that the user made separately. They are never merged with each other,
-            and are preferred to any other spelling.
-
-    Returns:
-        For each of `names`, the spelling of its class.
     """
     names = list(dict.fromkeys(names))
     alike: dict[str, list[list[str]]] = defaultdict(list)

@@ -55,16 +55,7 @@ class Table:
     def read(
         cls, path: Path, images: ImageIndex | None = None, *, label_column: str = ""
     ) -> "Table":
-        """Read a label table from CSV, TSV or a workbook.
-
-        Args:
-            path: The file.
-            images: The images that it speaks of, by which the column of paths is found.
-            label_column: The heading of the labels, where it is not plain which they are.
-
-        Returns:
-            The table.
-        """
+        """Read a label table from CSV, TSV or a workbook."""
         return cls._from_grid(path, read_grid(path, label_column), images, label_column)
 
     @classmethod
@@ -77,18 +68,7 @@ class Table:
         *,
         label_column: str = "",
     ) -> "Table":
-        """Take a table that is in memory, such as a data frame, by the same rules as a file.
-
-        Args:
-            source: What to call it in messages. Paths may be relative to its folder.
-            header: The headings.
-            body: Each row's cells as plain text, empty where a value is missing.
-            images: The images that it speaks of, by which the column of paths is found.
-            label_column: The heading of the labels, where it is not plain which they are.
-
-        Returns:
-            The table.
-        """
+        """Take a table that is in memory, such as a data frame, by the same rules as a file."""
         first, *rows = ([guard(cell) for cell in cells] for cells in chain([header], body))
         return cls._from_grid(source, Grid("", ",", first, rows), images, label_column)
 
@@ -123,11 +103,7 @@ class Table:
         )
 
     def rows(self) -> Iterator[tuple[list[str], Row]]:
-        """Go through the rows that name an image.
-
-        Returns:
-            The cells of each, which may be edited in place, and what they say.
-        """
+        """The cells of each row that names an image, and what they say."""
         # Tables that were joined repeat their header, and people add a line of sums.
         no_images = {plain(self.header[self.columns.path]), "total", "grandtotal", "```"} - {""}
         for number, cells in enumerate(self.body, self.title.count("\n") + 2):
@@ -143,12 +119,7 @@ class Table:
                 raise UldaError(f"{self.source}, row {number}: the label '{answer}' has no path.")
 
     def set_path(self, cells: list[str], name: str) -> None:
-        """Make a row name an image, in the table's own columns.
-
-        Args:
-            cells: The row, which is changed.
-            name: The image's path from the folder of images.
-        """
+        """Make a row name an image, in the table's own columns."""
         folders = self.columns.folders
         parts = name.rsplit("/", len(folders))
         if any(part != part.strip() or "\\" in part for part in parts):

@@ -15,28 +15,13 @@ _MAX_CELLS = 10_000_000
 
 
 def is_workbook(path: Path) -> bool:
-    """Tell a workbook from a table of text, by its content.
-
-    Args:
-        path: A table's file.
-
-    Returns:
-        True for `.xlsx`, `.ods` or `.xls`. Those are read, and never written.
-    """
+    """Tell a workbook from a table of text, by its content."""
     with path.open("rb") as file:
         return file.read(4) in _MAGICS
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Read a workbook's cells as text.
-
-    Args:
-        path: The workbook.
-
-    Returns:
-        The rows of each visible sheet that has any, by the sheet's name. A formula gives its last
-        value, and a merged cell is repeated in each row that it spans.
-    """
+    """Read a workbook's cells as text."""
     import python_calamine as calamine
 
     too_large = UldaError(
