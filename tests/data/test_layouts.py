@@ -77,7 +77,7 @@ def test_unlabelled_images_may_be_an_archive(tmp_path):
         ("all/cat all/dog all/dog/x/y", "cat dog dog", "all/dog/x/y is 'dog'"),
         ("cat dog unlabelled", "cat dog", "unlabelled/2.png, are in no class's folder"),
         ("train/cat train/dog val/cat", "cat dog cat", "labels in all parts are used"),
-        ("cat/day1 dog/day1", "cat/day1 dog/day1", "the classes are their subfolders"),
+        ("cat/lynx dog/pug", "cat/lynx dog/pug", "the classes are their subfolders"),
     ],
 )
 def test_a_folder_per_class_as_labels(tmp_path, folders, labels, remark):

@@ -77,3 +77,32 @@ def test_classes_with_such_names_stay_classes(tmp_path, folders):
 def test_an_unclear_layout_is_refused(tmp_path, folders, message):
     with pytest.raises(UldaError, match=message):
         classes(tmp_path, folders)
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        ("StationA/fox StationA/deer StationB/fox", "fox deer fox"),
+        ("site_north/fox site_south/deer", "fox deer"),
+        ("Site+1/Cam01/fox Site+1/Cam02/deer Site+2/Cam01/fox", "fox deer fox"),
+        ("Site1/2023/fox Site1/2024/deer Site2/2023/fox", "fox deer fox"),
+        ("StationA StationA/fox StationB/fox StationB/deer/day1", "- fox fox deer"),
+        ("train/cam1/fox train/cam2/deer test/cam3/fox", "fox deer fox"),
+        ("fox/StationA fox/StationB deer/StationA", "fox fox deer"),
+        ("cat/day1 cat/day2 dog/day1", "cat cat dog"),
+        ("camel/left camas/right", "camel/left camas/right"),
+        ("greek/char01 greek/char02 latin/char01", "greek/char01 greek/char02 latin/char01"),
+        ("site1 site2", "site1 site2"),
+    ],
+)
+def test_places_and_occasions_are_no_part_of_a_class(tmp_path, folders, expected):
+    assert classes(tmp_path, folders)[0] == expected
+
+
+@pytest.mark.parametrize("outer", [("north", "south"), ("A01", "B02"), ("day1", "day2")])
+def test_the_user_chooses_among_levels_that_could_each_be_the_classes(tmp_path, outer):
+    first, second = outer
+    with pytest.raises(UldaError, match=f"{first}/fox could be.*--label_column=outer, inner or"):
+        classes(tmp_path, f"{first}/fox {first}/owl {second}/fox")
+    for level, expected in {"outer": first, "inner": "fox", "both": f"{first}/fox"}.items():
+        assert labelled_by_folder(tmp_path, level)[0].label == expected

@@ -1,10 +1,9 @@
 """In a table of our predictions, only the user's word counts."""
 
 import pytest
-from ulda_jax.importers.answers import read_answers
 
+from tests.importers.reading import put, read_answers
 from ulda_jax import UldaError, UldaWarning
-from ulda_jax.images.folders import find_images
 
 CLASSES = """path,label,confidence,note,origin,runner_up
 0.png,fox,0.9000,,you: fox,007
@@ -28,14 +27,13 @@ MARKS = {"0.png": {"crack": True}, "1.png": {"crack": False}, "2.png": {"crack":
 
 @pytest.fixture
 def read(tmp_path):
-    for number in range(30):
-        (tmp_path / f"{number}.png").write_bytes(b"image")
+    images = put(tmp_path, [f"{number}.png" for number in range(30)])
 
     def answers(*texts):
         tables = [tmp_path / f"{number}.csv" for number in range(len(texts))]
         for table, text in zip(tables, texts, strict=True):
             table.write_text(text)
-        return read_answers(tables, find_images(tmp_path))
+        return read_answers(tables, images)
 
     return answers
 

@@ -2,16 +2,16 @@ import shutil
 
 import numpy as np
 import pytest
-from ulda_jax.importers.answers import read_answers, read_labels
 
 from tests.helpers import write_labels
+from tests.importers.reading import read_answers
 from ulda_jax import UldaError, UldaWarning
 from ulda_jax.images.folders import find_images
 
 
 def pairs(labels, photos):
     return sorted(
-        (entry.content.resolve(), entry.label) for entry in read_labels(labels, find_images(photos))
+        (entry.content.resolve(), entry.label) for entry in read_answers(labels, photos).entries
     )
 
 
@@ -62,15 +62,15 @@ def test_labels_that_differ_only_in_case_are_one_class(photos, tmp_path):
 def test_a_column_that_is_no_tag_is_named(photos, tmp_path):
     (tmp_path / "t.csv").write_text("path,crack,rust,notes\nkind00/0.png,yes,ja,blurred\n")
     with pytest.warns(UldaWarning, match="so no tags: rust[.]"):
-        assert read_answers(tmp_path / "t.csv", find_images(photos)).tags == ["crack"]
+        assert read_answers(tmp_path / "t.csv", photos).tags == ["crack"]
 
 
-def test_tables_of_tags_add_up_and_may_not_disagree(photos, tmp_path):
-    first, second, images = tmp_path / "1.csv", tmp_path / "2.csv", find_images(photos)
+def test_tables_of_tags_add_up_and_dispute_where_they_disagree(photos, tmp_path):
+    first, second, images = tmp_path / "1.csv", tmp_path / "2.csv", photos
     first.write_text("path,crack,rust\nkind00/0.png,yes,\n")
     second.write_text("path,rust,dent\nkind00/0.png,no,\n")
     answers = read_answers([first, second], images)
     np.testing.assert_array_equal(answers.matrix(), [[1, 0, np.nan]])
     second.write_text("path,crack\nkind00/0.png,no\n")
-    with pytest.raises(UldaError, match="2.csv, row 2.*'crack: no', but 'crack: yes' in"):
-        read_answers([first, second], images)
+    with pytest.warns(UldaWarning, match="2.csv disagrees with other answers about 1 image"):
+        assert not read_answers([first, second], images).entries

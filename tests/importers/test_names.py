@@ -6,12 +6,13 @@ import unicodedata
 
 import numpy as np
 import pytest
-from ulda_jax.importers.answers import read_labels
-from ulda_jax.importers.label_set import LabelSet
+from PIL import Image
 
 from tests.helpers import write_labels
+from tests.importers import reading
 from ulda_jax import UldaError, UldaWarning
-from ulda_jax.images.folders import find_images
+from ulda_jax.record import actions
+from ulda_jax.record.record import Record
 
 NFC, NFD = (unicodedata.normalize(form, "été/café.png") for form in ("NFC", "NFD"))
 AWKWARD = [
@@ -32,26 +33,24 @@ AWKWARD = [
 ]
 
 
-def put(root, names):
-    for number, name in enumerate(names):
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(b"image %d" % number)
-    return find_images(root)
+put = reading.put
 
 
 def contents(labels, images):
-    return {entry.content.read_bytes(): entry.label for entry in read_labels(labels, images)}
+    """Each labelled picture's label, by the number that its colour holds."""
+    entries = reading.read_answers(labels, images).entries
+    return {Image.open(entry.content).getpixel((0, 0))[0]: entry.label for entry in entries}
 
 
 def round_trip(tmp_path, names):
     images = put(tmp_path / "images", names)
-    labels = {image.name: {"label": str(number)} for number, image in enumerate(images)}
-    LabelSet(images, tmp_path / "kept.csv").record(labels)
+    labels = {image.name: str(number) for number, image in enumerate(images.entries)}
+    with Record(images, tmp_path / "kept.csv").drafting("label") as draft:
+        for name, label in labels.items():
+            actions.label(draft, name, {"label": label}, False, False)
     shutil.copy(tmp_path / "kept.csv", tmp_path / "t.csv")  # with no history beside it
-    assert len(images) == len(names)
-    assert contents(tmp_path / "t.csv", images) == {
-        image.content.read_bytes(): str(number) for number, image in enumerate(images)
-    }
+    assert len(labels) == len(names)
+    assert reading.read_labels(tmp_path / "t.csv", images) == labels
 
 
 def test_awkward_names_come_back(tmp_path):
@@ -71,7 +70,7 @@ def test_any_spelling_finds_its_file_by_every_route(tmp_path, stored, typed, rou
     images = put(tmp_path / "images", [stored])
     table = tmp_path / ("images/t.csv" if route == "beside" else "t.csv")
     write_labels(table, [(f"{tmp_path}/images/{typed}" if route == "absolute" else typed, "a")])
-    assert contents(table, images if route == "images" else []) == {b"image 0": "a"}
+    assert contents(table, images if route == "images" else put("others", ["x.png"])) == {0: "a"}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +91,7 @@ def test_label_studios_export_and_paths_from_elsewhere(tmp_path, typed):
         f'7,"1","dividing","2024-03-01T10:00:00Z",12,"{typed}",3.2\n'
     )
     with pytest.warns(UldaWarning, match="only in part"):
-        assert contents(tmp_path / "t.csv", images) == {b"image 0": "dividing"}
+        assert contents(tmp_path / "t.csv", images) == {0: "dividing"}
 
 
 def test_a_name_that_fits_two_images_is_refused(tmp_path):
@@ -104,7 +103,9 @@ def test_a_name_that_fits_two_images_is_refused(tmp_path):
 def test_labels_that_look_the_same_are_one_class(tmp_path):
     images = put(tmp_path / "images", [f"{number}.png" for number in range(4)])
     spellings = ["thé vert", "the\u0301 vert", "thé\u00a0 vert", "\u200bthé vert "]
-    table = write_labels(tmp_path / "t.csv", zip((x.name for x in images), spellings, strict=True))
+    table = write_labels(
+        tmp_path / "t.csv", zip((x.name for x in images.entries), spellings, strict=True)
+    )
     assert set(contents(table, images).values()) == {"thé vert"}
     shutil.copytree(tmp_path / "images", tmp_path / "folders" / spellings[1])
-    assert set(contents(tmp_path / "folders", []).values()) == {"thé vert"}
+    assert set(contents(tmp_path / "folders", images).values()) == {"thé vert"}

@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ulda_jax import UldaError, UldaWarning
@@ -11,18 +12,13 @@ from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import find_images
 from ulda_jax.importers.metadata import read_metadata
 from ulda_jax.importers.names import ImageIndex
-from ulda_jax.importers.sheets import write_cells
+from ulda_jax.importers.sources import read_source
 from ulda_jax.importers.tables import Table, write_table
 
 CARDS = "1.jpg 2.jpg north/1.jpg north/2.jpg south/1.jpg south/2.jpg"
 FLAT = "1.jpg 2.jpg 3.jpg"
 BY_CARD = {"north/1.jpg": "fox", "south/2.jpg": "owl"}
 BY_NAME = {"2.jpg": "fox", "3.jpg": "owl"}
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def put(names, text):
@@ -35,7 +31,7 @@ def put(names, text):
 
 def labels_of(table, images):
     rows = ((images.find(row.typed, table.source), row) for _, row in table.rows() if row.label)
-    return {f"gone: {x.path}" if at is None else images.entries[at].name: x.label for at, x in rows}
+    return {f"gone: {x.path}" if at is None else at.name: x.label for at, x in rows}
 
 
 def read(names, text, **options):
@@ -220,8 +216,8 @@ def test_a_row_is_added_in_the_tables_own_columns_and_blanks_stay_blank(name):
     images = put(f"{CARDS} a/b/2.jpg", text)
     table = Table.read(Path("t.csv"), images)
     table.set_path(cells := ["", "", "owl"], name)
-    rows = [[*table.header, "ulda_event"], *([*row, "1"] for row in [*table.body, cells])]
-    write_cells(Path("t.csv"), rows)
+    rows = ([*row, "1"] for row in [*table.body, cells])
+    write_table(Path("t.csv"), [*table.header, "ulda_event"], rows)
     again = Table.read(Path("t.csv"), images)
     assert labels_of(again, images) == {"north/1.jpg": "fox", name: "owl"}
     assert again.is_ours
@@ -249,7 +245,7 @@ def test_a_column_for_each_class_as_roboflow_writes_them_is_a_table_of_tags():
 def test_cells_in_memory_name_images_in_memory():
     images = ImageIndex([Entry(str(n), "", np.zeros((2, 2), np.uint8)) for n in range(3)])
     body = [["1", "2", "=1+1"], ["0", "1", "NA"], ["1", "0", ""]]
-    table = Table.from_cells(Path("frame"), ["count", "path", "species"], body, images)
+    table = read_source(pd.DataFrame(body, columns=["count", "path", "species"]), images).table
     assert labels_of(table, images) == {"2": "=1+1", "1": "NA"}
 
 

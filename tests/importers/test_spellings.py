@@ -27,6 +27,8 @@ def test_spellings_of_one_class_take_the_first(names):
         ["1.1", "1.10"],
         ["1_12", "11_2", "112"],
         ["CD4+", "CD4-"],
+        ["SOX2", "Sox2"],
+        ["BRCA1 low", "Brca1 low"],
         ["_", "__"],
     ],
 )

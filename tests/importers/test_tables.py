@@ -43,7 +43,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     [
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
-        ("a.png,cat\n", "no header row"),
+        ("a.png,cat,north\n", "no header row"),
         ("path,label,label\na.png,x,y\n", "2 columns named label"),
         ("path,label\na.png,cat\n\nb.png,cat, black\n", "row 4.*more cells"),
         ("path,label\n,cat\n", "row 2.*no path"),
@@ -86,3 +86,34 @@ def test_tags_as_spreadsheets_r_and_pandas_write_them(tmp_path, yes, no, nothing
 def test_a_stray_word_among_a_tags_answers_names_its_row(tmp_path):
     with pytest.raises(UldaError, match="row 4: the column crack takes yes, no or nothing"):
         read(tmp_path, "path,crack\na.png,yes\nb.png,no\nc.png,maybe\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.png 0\nmy b.png roe deer\nc.png\n",
+        '\ufeffa.png  0\r\n\r\n"my b.png" "roe deer"\r\nc.png \r\n',
+        "path label\na.png 0\nmy b.png roe deer\nc.png",
+        "a.png,0\nmy b.png,roe deer\nc.png,\n",
+        "\na.png ; 0\nmy b.png ; roe deer\nc.png\n",
+        "a.png\t0\nmy b.png\troe deer\nc.png\n",
+        "0,a.png\nroe deer,my b.png\n,c.png\n",
+    ],
+)
+def test_a_list_needs_no_header(tmp_path, text):
+    assert read(tmp_path, text) == [("a.png", "0"), ("my b.png", "roe deer"), ("c.png", "")]
+
+
+@pytest.mark.parametrize(
+    "text", ["a.png 0 1 0\n", "a.png\nb.png\n", "a.png,b.png\n", "a.png 0,2\n", ""]
+)
+def test_unless_it_holds_more_or_less_than_a_class_for_each_image(tmp_path, text):
+    with pytest.raises(UldaError, match="no header row"):
+        read(tmp_path, text)
+
+
+def test_a_wide_header_over_short_rows_is_refused_unless_its_headings_are_empty(tmp_path):
+    rows = "\n" + "a.png,fox\n" * 40_000
+    with pytest.raises(UldaError, match="past the limit.*16,384 columns"):
+        read(tmp_path, "path,label," + ",".join(f"c{n}" for n in range(16_382)) + rows)
+    assert read(tmp_path, "path,label" + "," * 16_382 + rows[:10_001]) == [("a.png", "fox")] * 1000

@@ -1,9 +1,23 @@
-"""Telling the NA that R writes for a blank from a class called NA."""
+"""Telling what programs write for no label, such as NA or -1, from a class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from ulda_jax._base.errors import UldaError
 from ulda_jax.importers.grids import Grid
-from ulda_jax.importers.sheets import NULL_WORDS, is_number, quoted_cells
+from ulda_jax.importers.sheets import NULL_WORDS, is_minus_one, is_number, quoted_cells
+
+
+def minus_one_is_blank(labels: Collection[str], where: str, is_text: bool) -> bool:
+    """Among words it is. Among numbers it is a class if they have signs, or if it `is_text`."""
+    others = {label.replace(",", ".") for label in labels if label and not is_minus_one(label)}
+    if not all(map(is_number, others)) or not (others or is_text):
+        return True
+    if is_text or {*map(float, others)} == {1} or any(x[0] in "+-" for x in others):
+        return False
+    raise UldaError(
+        f"{where}: is -1 a class, or not labelled yet? If it is a class, make it text: "
+        '="-1" in a table, or "-1" in Python. If not, empty those cells.'
+    )
 
 
 def empty_the_blanks(
@@ -12,7 +26,7 @@ def empty_the_blanks(
     """Empty the cells of a column in which, as the file shows, `NA` or the like means a blank.
 
     It does where the writer put quotes around all text but not around this, or where it also
-    stands among another column's numbers.
+    stands among another column's numbers. Returns the rows whose cell could be either.
     """
     rows = [n for n, cells in enumerate(grid.body) if cells[column].strip() in NULL_WORDS]
     if not rows or not grid.text:  # workbooks and data frames have blanks of their own

@@ -1,6 +1,7 @@
 """An answer for one image, as the cells of its row."""
 
 import os
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,15 @@ Cells = Mapping[str, str]
 def answered(cells: Cells | None) -> dict[str, str]:
     """The cells that say what an image shows."""
     return {column: text for column, text in (cells or {}).items() if text and column != SKIPPED}
+
+
+def checksum(cells: Cells | None) -> str:
+    """What a row's `ulda_event` holds of the answer that we wrote there."""
+    return f"{zlib.crc32(repr(sorted((cells or {}).items())).encode()):08x}"[:6]
+
+
+def we_wrote(label: str, stamp: str) -> bool:
+    return checksum({LABEL: label}) in stamp.strip().split("-")
 
 
 def as_answer(cells: Cells | None) -> Any:

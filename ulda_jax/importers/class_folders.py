@@ -1,6 +1,8 @@
 """Reading labels from a folder per class."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from ulda_jax._base.errors import UldaError, warn
@@ -10,34 +12,48 @@ from ulda_jax.images.folders import class_folders, scan
 from ulda_jax.images.reports import listed, report_skipped
 from ulda_jax.importers.spellings import tidy_label
 
+_LEVELS = {"outer": slice(1), "inner": slice(-1, None), "both": slice(None)}
+_PLACE = "station|site|cam|camera|trap|plot|loc|location|deployment|transect|patient|subject"
+_OCCASION = "day|week|date|year|batch|plate|slide|run|session|visit|rep|replicate"
+_CODE = r"([a-z]?\d*|[\d _-].*|(?-i:(?<=[a-z])[A-Z]).*)"  # StationA, cam01, site_north
+_DATE = r"(19|20)\d\d([_-]?\d\d){0,2}"
+_IS_PLACE = re.compile(rf"({_PLACE}){_CODE}", re.I).fullmatch
+_IS_SOURCE = re.compile(rf"({_PLACE}|{_OCCASION}){_CODE}|{_DATE}", re.I).fullmatch
+
 Tree = dict[str, list[str]]
 """For each folder that holds images, the parts of its path below some folder."""
 
 
-def labelled_by_folder(root: Path) -> list[Entry]:
+def labelled_by_folder(root: Path, level: str = "") -> list[Entry]:
     """The images that are in a class's folder, with that class as their label. Splits are pooled."""
     folder = scan(root)
     entries = folder.entries
     report_skipped(str(root), len(entries), folder.skipped)
-    classes = _classes(root, {entry.label for entry in entries if entry.label})
+    classes = _classes(root, {entry.label for entry in entries if entry.label}, level)
     if loose := [entry.name for entry in entries if entry.label not in classes]:
         warn(f"{len(loose):,} images in {root}, such as {loose[0]}, are in no class's folder.")
     return [e._replace(label=tidy_label(classes[e.label])) for e in entries if e.label in classes]
 
 
-def _classes(root: Path, folders: set[str]) -> dict[str, str]:
+def _classes(root: Path, folders: set[str], level: str) -> dict[str, str]:
     """The class of each folder that has one."""
     tree = {f: f.split("/") for f in sorted(folders) if not any(map(_is_no_class, f.split("/")))}
     pooled: set[str] = set()
-    paths = {f: "/".join(parts) for f, parts in _class_paths(root, tree, pooled).items() if parts}
+    tree = {f: parts for f, parts in _class_paths(root, tree, pooled).items() if parts}
     splits = listed(sorted(pooled), 5)
-    if pooled and not paths:
+    if pooled and not tree:
         raise UldaError(
             f"{root} is divided into {splits}, with no folder per class in "
             "them. Give a table of labels, or if those are the classes, rename them."
         )
     if pooled:
         warn(f"{root} is divided into {splits}. The labels in all parts are used.")
+    tree = (
+        {f: x[_LEVELS[level]] for f, x in tree.items()}
+        if level in _LEVELS
+        else _by_class(root, tree)
+    )
+    paths = {folder: "/".join(parts) for folder, parts in tree.items() if parts}
     class_of = class_folders(paths.values())
     classes = {folder: class_of[path] for folder, path in paths.items()}
     if nested := [folder for folder, path in paths.items() if classes[folder] != path]:
@@ -45,13 +61,42 @@ def _classes(root: Path, folders: set[str]) -> dict[str, str]:
             f"In {root}, subfolders belong to the class above them: {nested[0]} is "
             f"'{classes[nested[0]]}'."
         )
-    if any("/" in name for name in classes.values()):
+    if level not in _LEVELS and any("/" in name for name in classes.values()):
         warn(
             f"No top folder of {root} holds images itself, so the classes are their subfolders, "
-            f"such as '{min(classes.values())}'. To make the top folders the classes, move an "
-            "image up into one."
+            f"such as '{min(classes.values())}'. To choose others, give --label_column=outer "
+            "or inner."
         )
     return classes
+
+
+def _by_class(root: Path, tree: Tree, is_place: Callable[[str], object] = _IS_PLACE) -> Tree:
+    """The paths without the folders that say where or when, as in `station/species/day`."""
+    deep = [parts for parts in tree.values() if len(parts) > 1]
+    outer, inner = {parts[0] for parts in tree.values()}, {parts[1] for parts in deep}
+    under = Counter(name for _, name in {(parts[0], parts[1]) for parts in deep})
+    repeated = [name for name, count in sorted(under.items()) if count > 1]
+    if deep and all(map(is_place, outer)) and (repeated or len(deep) == len(tree)):
+        below = _by_class(
+            root, {f: parts[1:] for f, parts in tree.items() if parts[1:]}, _IS_SOURCE
+        )
+        if not all(_IS_SOURCE(parts[0]) for parts in below.values()):
+            warn(f"In {root}, folders such as {min(outer)} say where or when, and are no classes.")
+            return below
+    if not deep or (len(deep) < len(tree) and not all(map(_IS_SOURCE, outer))):
+        return tree
+    if all(map(_IS_SOURCE, inner)) and not all(map(_IS_SOURCE, outer)):
+        return {folder: parts[:1] for folder, parts in tree.items()}
+    # Omniglot numbers the characters of each alphabet.
+    stems = {re.sub(r"\d+$", "", name) for name in inner}
+    numbered = len(stems) == 1 and stems != {""} and stems != inner
+    if (repeated and not numbered) or all(map(_IS_SOURCE, outer)):
+        top, name = min(parts[:2] for parts in deep if parts[1] in (repeated or inner))
+        raise UldaError(
+            f"In {root}, the class of {top}/{name} could be {top}, {name} or both. Choose by "
+            "--label_column=outer, inner or both."
+        )
+    return tree
 
 
 def _is_no_class(name: str) -> bool:

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax.images.folder_names import is_unlabelled
+from ulda_jax.importers.cells import we_wrote
 from ulda_jax.importers.headings import (
     AUDIT,
     CARRIED,
@@ -15,19 +18,21 @@ from ulda_jax.importers.headings import (
     PROBABILITY,
     SKIPPED,
     VAGUE_LABELS,
+    is_file_name,
     is_types_row,
     label_fit,
     plain,
 )
 from ulda_jax.importers.names import ImageIndex
 from ulda_jax.importers.path_columns import find_path_columns, listed_columns
-from ulda_jax.importers.sheets import cell_text, is_number, unguard
+from ulda_jax.importers.sheets import cell_text, is_minus_one, is_number, unguard
 
 YES_OR_NO = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "x"), True),
     **dict.fromkeys(("no", "n", "false", "0", "0.0"), False),
 }
-NO_ANSWER = {"", "na", "n/a", "nan", "<na>", "null", "?", "unknown"}  # where yes or no belongs
+_MEASURE = re.compile(r"area|centroid|bbox|perimeter|eccentricity|numpixels|(mean|max)?intensity")
+_NO_ANSWER = {"", "na", "n/a", "nan", "<na>", "null", "?", "unknown"}  # where yes or no belongs
 # Also as Python prints a list or a dict, which is how pandas writes one.
 _JSON = re.compile(r"""\[\s*([\[{"'].*|[-\d.]+\s*,[-\d.,\s]*)?\]|\{\s*(["'].*:.*)?\}""", re.DOTALL)
 
@@ -63,6 +68,14 @@ class Columns(NamedTuple):
             return None if at is None else at - (at > gone)
 
         return Columns(*map(moved, self))
+
+
+def is_no_answer(cell: str) -> bool:
+    """In a tag's column. CheXpert's -1 means uncertain."""
+    word = cell.casefold()
+    return word not in YES_OR_NO and (
+        word in _NO_ANSWER or is_minus_one(word) or is_unlabelled(word)
+    )
 
 
 def is_json(cell: str) -> bool:
@@ -108,10 +121,11 @@ def find_columns(
     tags = [
         x for x in rest if label is None and x[1] not in (*folders, *taken) and _is_tag(*x, rows)
     ]
-    if twice := [name for name, at in tags if dict(tags)[name] != at]:
+    last = dict(tags)
+    if twice := [name for name, at in tags if last[name] != at]:
         raise UldaError(f"{source} has more than one column for the tag {twice[0]}, and needs one.")
-    others = dict(x for x in rest if x not in tags)
-    columns = Columns(path, label, dict(tags), audit, skipped, others, tuple(folders))
+    others = {name: at for name, at in rest if last.get(name) != at}
+    columns = Columns(path, label, last, audit, skipped, others, tuple(folders))
     # Any export has empty columns. They are tags only where nothing else could be the labels.
     answered = event is not None or any(_answers(at, rows) for _, at in tags)
     if label is None and (not tags or (not answered and columns.not_tags())):
@@ -139,6 +153,12 @@ def _label_column(
     # Beside its labels, a tool may export regions as JSON, and columns that nobody filled in.
     fitting = [at for at in fitting if not any(map(is_json, cells[at]))] or fitting
     fitting = [at for at in fitting if fits[at] == 3 or any(cells[at])] or fitting
+    fitting = [at for at in fitting if not any(map(is_file_name, cells[at][:1]))] or fitting
+    if EVENT in header:  # the column that we wrote labels in
+        stamps = [row[header.index(EVENT)] for row in rows]
+        fitting = [at for at in fitting if any(map(we_wrote, cells[at], stamps))] or fitting
+    else:
+        fitting = _without_numbering(source, header, {at: cells[at] for at in fitting})
     best = [at for at in fitting if fits[at] == max(fits[x] for x in fitting)]
     worded = [at for at in best if not all(is_number(cell) for cell in cells[at] if cell)]
     if len(worded) == 1 and EVENT in header:  # we have since added labels, and no numbers
@@ -155,6 +175,37 @@ def _label_column(
         rivals = " or ".join(header[at].strip() for at in best)
         raise _which_label(source, header, f"could have its labels in {rivals}")
     return None
+
+
+def _without_numbering(source: Path, header: list[str], cells: dict[int, list[str]]) -> list[int]:
+    """In the tables of regionprops and napari, `label` numbers the objects."""
+    label = next((at for at in cells if label_fit(header[at]) == 3), None)
+    numbers = [x.removesuffix(".0") for x in cells[label] if x] if label is not None else []
+    if label is None or len(set(numbers)) < 3 or not all(map(str.isdecimal, numbers)):
+        return list(cells)
+    rivals = [at for at in cells if at != label]
+    if any(_one_to_one(cells[label], cells[at]) for at in rivals):
+        return list(cells)
+    values = [float(x) for x in numbers]
+    unique = len(set(values)) == len(values)
+    rising = min(values) > 0 and 5 * sum(a < b for a, b in pairwise(values)) >= 3 * len(values)
+    # Classes may lie within wider ones, but the objects of one number do not.
+    pairs = ({x for x in zip(cells[label], cells[at], strict=True) if all(x)} for at in rivals)
+    crossed = any(
+        len(some) > len(dict(some)) and len(set(values)) > len({x for _, x in some})
+        for some in pairs
+    )
+    measured = any(_MEASURE.match(plain(heading)) for heading in header)
+    if measured and rivals and (unique or rising):
+        return rivals
+    if (measured and (unique or rising)) or (
+        rivals and (unique or (crossed and (rising or measured)))
+    ):
+        others = " or ".join(header[at].strip() for at in rivals) or "another column"
+        raise _which_label(
+            source, header, f"may number its objects in label, with classes in {others}"
+        )
+    return list(cells)
 
 
 def _one_to_one(first: list[str], second: list[str]) -> bool:
@@ -178,7 +229,7 @@ def _is_one_of_the_tags(column: int, header: list[str], rows: list[list[str]]) -
 
 
 def _answers(column: int, rows: list[list[str]]) -> list[str]:
-    return [cell for row in rows if (cell := cell_text(row[column]).casefold()) not in NO_ANSWER]
+    return [cell for row in rows if not is_no_answer(cell := cell_text(row[column]).casefold())]
 
 
 def _is_tag(heading: str, column: int, rows: list[list[str]]) -> bool:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax.images.boxes import split_name
 from ulda_jax.images.file_types import IMAGE_SUFFIXES, suffix_of
 
 AUDIT, SKIPPED, EVENT, KEY = "audit", "skipped", "ulda_event", "key"
+EXACT = "exact"  # yes in a row keeps its label apart from other spellings
 PROBABILITY = "_probability"  # ends the heading of a tag's probability in our predictions
 CARRIED = "your_"  # in our predictions, starts a user's heading that could be misread
 LINES_ABOVE_HEADER = 1000
@@ -42,7 +44,7 @@ _NOT_THE_LABEL = {
 NEVER_TAGS = {
     *(AUDIT, SKIPPED, "uldaevent", "key", "note", "notes", "comment", "comments", "origin"),
     *("confirmed", "checked", "index", "annotator", "annotationid", "unnamed0", "", "#"),
-    *("name", "id", "deleteflag"),
+    *("name", "id", "deleteflag", EXACT),
 }
 
 
@@ -69,7 +71,9 @@ def label_fit(heading: str) -> int:
 
 def is_file_name(cell: str) -> bool:
     """Whether a cell ends in an image's extension, before any query or region."""
-    return any(suffix_of(x) in IMAGE_SUFFIXES for x in (cell, cell.rpartition("?")[0]))
+    return any(
+        suffix_of(x) in IMAGE_SUFFIXES for x in (split_name(cell)[0], cell.rpartition("?")[0])
+    )
 
 
 def is_types_row(cells: Sequence[str]) -> bool:
@@ -102,9 +106,9 @@ def header_row(rows: Sequence[Sequence[str]], label_column: str = "") -> int | N
     return max(both or either or above, key=lambda n: len(rows[n]), default=None)
 
 
-def check_tag_name(name: str) -> None:
+def check_tag_name(name: str, header: Sequence[str] = ()) -> None:
     """Refuse a name for a tag that, as a heading, would mean something else."""
-    taken = {*PATHS, *VAGUE_PATHS, *LABELS, *VAGUE_LABELS, *NEVER_TAGS}
+    taken = {*PATHS, *VAGUE_PATHS, *LABELS, *VAGUE_LABELS, *NEVER_TAGS, *map(plain, header)}
     reserved = label_fit(name) or plain(name).endswith(plain(PROBABILITY))
     pieces = {plain(piece) for piece in re.split("[,;\t]", name)}
     if "\n" in name or not pieces.isdisjoint(taken) or reserved:

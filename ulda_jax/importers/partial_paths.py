@@ -14,6 +14,7 @@ from ulda_jax.importers.file_lookup import loose
 # Label Studio puts a random prefix before an upload's name, and drops most punctuation from it.
 _UPLOAD = re.compile(r"/data/upload/\d+/(?:[0-9a-f]{8}-)?(.+)")
 _ROBOFLOW = re.compile(r"(.+)_([a-z]{3,4})\.rf\.[0-9a-z]{20,32}\.\w+")  # name_jpg.rf.HASH.jpg
+_PADDED = re.compile(r"(?<![^/])0*?(0|[1-9]\d*)(?:\.0+)?(?![^/])")  # a part that is a number
 _ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
 
 
@@ -39,6 +40,13 @@ class PartialPaths:
             name = _bare(loose(unquote(upload[1])))
             rows = self._by_stem.get(_stem(name), [])
             return [row for row in rows if _bare(posixpath.basename(self._names[row])) == name]
+        return self._by_ending(path) or self._by_numbers(path)
+
+    def _by_numbers(self, path: str) -> list[int]:
+        """A spreadsheet holds the id 00042, or the folder 007, as a number."""
+        return self._unpadded.get(_without_zeros(loose(path)), [])
+
+    def _by_ending(self, path: str) -> list[int]:
         folder, _, name = _comparable(path).rpartition("/")
         if not folder and not is_from_elsewhere(path):
             exported = _ROBOFLOW.fullmatch(name)
@@ -56,7 +64,7 @@ class PartialPaths:
 
     def has_folder(self, path: str) -> bool:
         """Whether its last part is the name of a folder on the way to an image."""
-        return posixpath.basename(loose(path)) in self._folder_names
+        return _without_zeros(posixpath.basename(loose(path))) in self._folder_names
 
     def rule_out_neighbours(self, paths: Iterable[str]) -> None:
         """Learn from a table's paths which of them lie beside the folder of images, not in it.
@@ -112,7 +120,21 @@ class PartialPaths:
 
     @cached_property
     def _folder_names(self) -> set[str]:
-        return {*self._root, *(part for path in self._folders for part in path.split("/"))}
+        parts = (part for path in self._folders for part in path.split("/"))
+        return set(map(_without_zeros, (*self._root, *parts)))
+
+    @cached_property
+    def _unpadded(self) -> dict[str, list[int]]:
+        groups = defaultdict(list)
+        for row, name in enumerate(self._names):
+            stem = posixpath.splitext(name)[0]
+            for key in {*map(_without_zeros, (name, stem, posixpath.basename(stem)))}:
+                groups[key].append(row)
+        return dict(groups)
+
+
+def _without_zeros(path: str) -> str:
+    return _PADDED.sub(r"\1", path)
 
 
 def _comparable(path: str) -> str:

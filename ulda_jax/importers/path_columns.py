@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.images.boxes import split_name
 from ulda_jax.importers.headings import (
     FOLDERS,
     PATHS,
@@ -42,6 +43,7 @@ def find_path_columns(
     search = _Search(source, header, body, images or ImageIndex([]), label)
     free = [at for at in range(len(header)) if at not in taken and at != label]
     files = [at for at in free if search.holds_files(at)]
+    files = [at for at in files if any(split_name(x)[1] for x in search.cells(at))] or files
     chosen = search.best(files, free)
     if chosen is None or not chosen.found:
         ids = [at for at in free if at not in files and search.may_hold_ids(at, files)]

@@ -25,6 +25,7 @@ _ERROR = (
 FORMULA = re.compile(rf"'*(?:[=+\-@\t\r\n]|{_ERROR})")
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # how people keep Excel from reading 007 as 7
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_MOST_EMPTY_CELLS, _EMPTY_FOR_EACH_FILLED = 2_200_000, 100
 
 
 def read_text(path: Path, advice: str) -> str:
@@ -63,16 +64,29 @@ def split_cells(path: Path, lines: list[str], start: int) -> tuple[str, list[lis
     numbered = (len(cells) == len(header) + 1 and cells[0].isdecimal() for cells in body if cells)
     if lines[start].startswith('"') and any(body) and all(numbered):
         header.insert(0, "")  # R's write.table gives its row numbers no heading
-    width = len(header)
+    headed = len(header)
     for number, cells in enumerate(rows, start + 1):
-        if len(cells) != width:
-            if any(cell.strip() for cell in cells[width:]):
-                raise UldaError(
-                    f"{path}, row {number}: it has more cells than the header; put quotes around "
-                    "the label."
-                )
-            cells[:] = (cells + [""] * width)[:width]
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if len(cells) > headed:
+            raise UldaError(
+                f"{path}, row {number}: it has more cells than the header; put quotes around the "
+                "label."
+            )
+    width = max(map(len, rows))
+    advice = f"Its header has {width:,} columns. Delete those that its rows do not use."
+    check_filled(path, width * len(rows), sum(map(len, rows)), advice)
+    for cells in rows:
+        cells += [""] * (width - len(cells))
     return separator, rows
+
+
+def check_filled(path: Path, cells: int, filled: int, advice: str) -> None:
+    """Refuse a table that is nearly all empty cells, before room is made for them."""
+    if cells > _MOST_EMPTY_CELLS + _EMPTY_FOR_EACH_FILLED * filled:
+        raise UldaError(
+            f"{path} spans {cells:,} cells and fills {filled:,}, which is past the limit. {advice}"
+        )
 
 
 def quoted_cells(text: str, separator: str) -> list[set[int]]:
@@ -92,6 +106,11 @@ def _parse(text: str, separator: str, mark: str = "") -> Iterable[list[str]]:
 def is_number(text: str) -> bool:
     """Tell whether a spreadsheet would read a cell as a number."""
     return _NUMBER.fullmatch(text) is not None
+
+
+def is_minus_one(text: str) -> bool:
+    """What TFDS, Hugging Face and scikit-learn write for no label."""
+    return text.startswith("-1") and re.fullmatch(r"-1([.,]0+)?", text) is not None
 
 
 def guard(text: str) -> str:
@@ -123,7 +142,7 @@ def cell_text(cell: str) -> str:
 
 def format_row(cells: Sequence[str], separator: str = ",") -> str:
     """One line of a table, from cells that are guarded already. In quotes, NA is plainly text."""
-    line, plain = io.StringIO(), NULL_WORDS.isdisjoint(cells)
+    line, plain = io.StringIO(), NULL_WORDS.isdisjoint(cells) and "-1" not in cells
     writer = csv.writer(
         line, delimiter=separator, quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL
     )

@@ -12,8 +12,10 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax.images.archives import is_archive
 from ulda_jax.images.buckets import local_copy
+from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.folders import files_of
-from ulda_jax.importers import corrections
+from ulda_jax.importers import boxes, corrections
+from ulda_jax.importers.blanks import minus_one_is_blank
 from ulda_jax.importers.cells import (
     ACCEPTED,
     AUDIT,
@@ -26,9 +28,13 @@ from ulda_jax.importers.cells import (
     as_text,
 )
 from ulda_jax.importers.class_folders import labelled_by_folder
-from ulda_jax.importers.headings import EVENT, KEY, PROBABILITY
+from ulda_jax.importers.columns import YES_OR_NO
+from ulda_jax.importers.grids import Grid
+from ulda_jax.importers.headings import EVENT, EXACT, KEY, PROBABILITY, plain
 from ulda_jax.importers.names import ImageIndex
+from ulda_jax.importers.sheets import cell_text, guard, is_minus_one
 from ulda_jax.importers.sorted_folders import SORTED_RECORD, Moved, moved_images
+from ulda_jax.importers.spellings import spelt_alike, tidy_label
 from ulda_jax.importers.tables import Row, Table
 
 Labels = PathLike | Mapping[Any, Any] | Sequence[Any] | None
@@ -73,9 +79,17 @@ class Source(NamedTuple):
         ranked = (claim for claim, _ in reversed(claims.most_common()))
         return {label: key for label, key in ranked if label and key in list("123456789")}
 
+    def exact(self) -> set[str]:
+        """The labels that the column `exact` keeps apart from their other spellings."""
+        others = self.table.columns.others.items() if self.table else ()
+        columns = [at for heading, at in others if plain(heading) == EXACT]
+        rows = [(s.cells[LABEL], s.line) for s in self.statements if columns and LABEL in s.cells]
+        marked = (x for x, line in rows if YES_OR_NO.get(cell_text(line[columns[0]]).casefold()))
+        return spelt_alike((label for label, _ in rows), marked)
+
     def own_columns(self) -> dict[str, int]:
         others = self.table.columns.others if self.table else {}
-        ours = ("", KEY, EVENT)
+        ours = ("", KEY, EVENT, EXACT)
         return {h: at for h, at in others.items() if h not in ours and not h.endswith(PROBABILITY)}
 
 
@@ -87,7 +101,7 @@ def listed(labels: Labels) -> list[Any]:
 
 
 def label_files(labels: Labels) -> list[Path]:
-    return [source for source in listed(labels) if isinstance(source, os.PathLike)]  # type: ignore[misc]
+    return [as_path(source) for source in listed(labels) if isinstance(source, os.PathLike)]
 
 
 def read_source(source: Any, images: ImageIndex, label_column: str = "") -> Source:
@@ -95,28 +109,59 @@ def read_source(source: Any, images: ImageIndex, label_column: str = "") -> Sour
         if not (path := as_path(source)).exists():
             raise UldaError(f"The labels {path} do not exist.")
         local = local_copy(path)
+        if found := boxes.annotations_in(local, images):
+            pairs = boxes.labelled_regions(path, found, images)
+            return _from_mapping(path, [(name, {LABEL: tidy_label(x)}) for name, x in pairs], True)
         if local.is_dir() or is_archive(local.name):
-            return _from_folders(local, images)
-        return _from_table(Table.read(local, images, label_column=label_column))
+            return _from_folders(local, images, label_column)
+        return _from_table(Table.read(local, images, label_column=label_column), images)
     if hasattr(source, "columns"):
         if index := [name for name in getattr(getattr(source, "index", 0), "names", []) if name]:
             source = source.reset_index(index)
-        header = [str(heading) for heading in source.columns]
-        body = zip(*(map(as_text, source[heading]) for heading in source.columns), strict=True)
-        table = Table.from_cells(IN_MEMORY, header, body, images, label_column=label_column)
-        return _from_table(table)
+        header = [guard(str(heading)) for heading in source.columns]
+        rows = zip(*(map(_as_cell, source[heading]) for heading in source.columns), strict=True)
+        grid = Grid("", ",", header, list(map(list, rows)))
+        return _from_table(Table.of(IN_MEMORY, grid, images, label_column), images)
     if hasattr(source, "items"):
         given = [(as_text(image), as_cells(answer)) for image, answer in source.items()]
-        said = [Statement(p, {c: x for c, x in cells.items() if x}, repr(p)) for p, cells in given]
-        tags = (c.removeprefix(TAG) for _, cells in given for c in cells if c != LABEL)
-        return Source(IN_MEMORY, said, list(dict.fromkeys(tags)))
+        is_text = any(isinstance(x, str) and is_minus_one(x) for _, x in source.items())
+        return _from_mapping(IN_MEMORY, given, is_text)
     raise UldaError(
         "Labels are a table, a folder per class, a dict from paths to labels or a data frame, "
         f"not {type(source).__name__}. For a label an image, give dict(enumerate(labels))."
     )
 
 
-def _from_folders(root: Path, images: ImageIndex) -> Source:
+def can_be_kept(path: Path, images: ImageIndex, label_column: str = "") -> bool:
+    """Whether new labels may be written into a table. Predictions and boxes stay as they are."""
+    table = Table.read(local_copy(path), images, label_column=label_column)
+    return not (corrections.holds_predictions(table) or _box_columns(table))
+
+
+def _box_columns(table: Table) -> list[int]:
+    is_kept = EVENT in table.columns.others
+    return [] if is_kept else boxes.box_columns(table.header, table.body, table.columns.path)
+
+
+def _as_cell(value: object) -> str:
+    return f"'{value}" if isinstance(value, str) and is_minus_one(value) else guard(as_text(value))
+
+
+def _from_mapping(path: Path, given: list[tuple[str, dict[str, str]]], is_text: bool) -> Source:
+    labels = {cells.get(LABEL, "") for _, cells in given}
+    blanks = {"", *filter(is_unlabelled, labels)}
+    minus = {*filter(is_minus_one, labels)}
+    if minus and minus_one_is_blank(labels - blanks, f"In {path}", is_text):
+        blanks |= minus
+    said = [
+        Statement(name, {c: x for c, x in cells.items() if x not in blanks}, f"{path}, {name!r}")
+        for name, cells in given
+    ]
+    tags = (c.removeprefix(TAG) for _, cells in given for c in cells if c != LABEL)
+    return Source(path, said, list(dict.fromkeys(tags)))
+
+
+def _from_folders(root: Path, images: ImageIndex, level: str) -> Source:
     if (root / SORTED_RECORD).is_file():
         said = [
             Statement(
@@ -130,7 +175,7 @@ def _from_folders(root: Path, images: ImageIndex) -> Source:
             for moved in moved_images(root)
         ]
         return Source(root, said, predictions=True)
-    entries = labelled_by_folder(root)
+    entries = labelled_by_folder(root, level)
     files = (str(file.absolute()) for file in files_of(entries))
     pairs = zip(entries, files, strict=True)
     return Source(
@@ -145,7 +190,18 @@ def _original(moved: Moved, images: ImageIndex) -> str:
     return moved.path if same else str(moved.file.absolute())
 
 
-def _from_table(table: Table) -> Source:
+def _from_table(table: Table, images: ImageIndex) -> Source:
+    columns = table.columns
+    if (box := _box_columns(table)) and images.regions:
+        paths = (*columns.folders, columns.path)
+        boxes.name_regions(table.source, table.header, table.body, paths, images)
+        table.columns = columns._replace(
+            others={h: x for h, x in columns.others.items() if x not in box}
+        )
+    elif box:  # its classes serve for whole images if each has only one
+        pairs = {(row.path, row.label) for _, row in table.rows() if row.label}
+        if len(pairs) > len(dict(pairs)):
+            raise boxes.needs_boxes(table.source)
     if corrections.holds_predictions(table):
         verdicts = corrections.judge(table)
         warn(corrections.describe(table, verdicts))

@@ -7,16 +7,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.reports import counted
-from ulda_jax.importers.blanks import empty_the_blanks
-from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, yes_or_no
-from ulda_jax.importers.columns import NO_ANSWER, YES_OR_NO, Columns, find_columns, is_json
+from ulda_jax.importers.blanks import empty_the_blanks, minus_one_is_blank
+from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, we_wrote, yes_or_no
+from ulda_jax.importers.columns import YES_OR_NO, Columns, find_columns, is_json, is_no_answer
 from ulda_jax.importers.grids import Grid, read_grid
-from ulda_jax.importers.headings import EVENT, is_types_row, plain
+from ulda_jax.importers.headings import EVENT, check_tag_name, is_types_row, label_fit, plain
+from ulda_jax.importers.label_lists import listed_labels
 from ulda_jax.importers.names import ImageIndex
 from ulda_jax.importers.row_paths import joined_path
-from ulda_jax.importers.sheets import NULL_WORDS, cell_text, format_row, guard, write_lines
-from ulda_jax.importers.spellings import tidy_label
+from ulda_jax.importers.sheets import (
+    NULL_WORDS,
+    cell_text,
+    check_filled,
+    format_row,
+    guard,
+    is_minus_one,
+    quoted_cells,
+    write_lines,
+)
+from ulda_jax.importers.spellings import merged_spellings, tidy_label
 
 _APP_HEADINGS = {"path", "label", "key", "audit", "skipped"}
 _ECOTAXA_STATUS = "object_annotation_status"
@@ -50,40 +61,39 @@ class Table:
     header: list[str]
     body: list[list[str]]
     columns: Columns
+    first_row: int = 2
 
     @classmethod
     def read(
         cls, path: Path, images: ImageIndex | None = None, *, label_column: str = ""
     ) -> "Table":
         """Read a label table from CSV, TSV or a workbook."""
-        return cls._from_grid(path, read_grid(path, label_column), images, label_column)
+        return cls.of(path, read_grid(path, label_column, of_labels=True), images, label_column)
 
     @classmethod
-    def from_cells(
-        cls,
-        source: Path,
-        header: Sequence[str],
-        body: Iterable[Sequence[str]],
-        images: ImageIndex | None = None,
-        *,
-        label_column: str = "",
+    def of(
+        cls, source: Path, grid: Grid, images: ImageIndex | None, label_column: str = ""
     ) -> "Table":
-        """Take a table that is in memory, such as a data frame, by the same rules as a file."""
-        first, *rows = ([guard(cell) for cell in cells] for cells in chain([header], body))
-        return cls._from_grid(source, Grid("", ",", first, rows), images, label_column)
-
-    @classmethod
-    def _from_grid(
-        cls, source: Path, grid: Grid, images: ImageIndex | None, label_column: str
-    ) -> "Table":
-        columns = find_columns(source, grid.header, grid.body, images, label_column)
-        table = cls(source, grid.title, grid.separator, grid.header, grid.body, columns)
+        try:
+            columns = find_columns(source, grid.header, grid.body, images, label_column)
+        except UldaError:
+            grid.check_computed(source, range(len(grid.header)))
+            raise
+        passed_over = {at for x, at in columns.others.items() if not label_fit(x)}
+        grid.check_computed(source, {*range(len(grid.header))} - passed_over | {*columns.folders})
+        table = cls(
+            source, grid.title, grid.separator, grid.header, grid.body, columns, grid.first_row
+        )
         if columns.label in columns.folders:  # correcting a label must not change the path
             for cells in table.body:
                 cells[columns.path] = guard(joined_path(cells, (*columns.folders, columns.path)))
             table.columns = columns._replace(folders=())
-        if columns.label is not None:
+        if columns.label is None:
+            table._settle_signs()
+        else:
             table._settle_blanks(grid, columns.label)
+            table._settle_placeholders(grid, columns.label)
+            table._spread_lists(columns.label)
         if guesses := sum(map(table._is_a_guess, table.body)):
             warn(f"{source} has {counted(guesses, 'row')} with the status predicted: no labels.")
         return table
@@ -106,7 +116,7 @@ class Table:
         """The cells of each row that names an image, and what they say."""
         # Tables that were joined repeat their header, and people add a line of sums.
         no_images = {plain(self.header[self.columns.path]), "total", "grandtotal", "```"} - {""}
-        for number, cells in enumerate(self.body, self.title.count("\n") + 2):
+        for number, cells in enumerate(self.body, self.first_row):
             name = cells[self.columns.path]
             if len(name) < 40 and plain(name) in no_images:
                 continue
@@ -141,13 +151,76 @@ class Table:
         if not doubtful or self.is_ours:
             return
         word = self.body[doubtful[0]][label].strip()
-        where = f"{self.source}, row {self.title.count(chr(10)) + 2 + doubtful[0]}"
+        where = f"{self.source}, row {self.first_row + doubtful[0]}"
         if all(cells[label].strip() for cells in self.body if cells[self.columns.path].strip()):
             raise UldaError(
                 f"{where}: is {word} a class, or not labelled yet? If it is a class, put it in "
                 f'quotes, as "{word}", or save the table as a workbook. If not, empty those cells.'
             )
         warn(f"{where}: {word} is taken as a class, since rows with no label are empty there.")
+
+    def _settle_placeholders(self, grid: Grid, label: int) -> None:
+        """Empty the cells that say `unlabeled`, or -1 for that, unless we wrote such a class."""
+        texts = [cell_text(cells[label]) for cells in self.body]
+        words = {text for text in set(texts) if is_unlabelled(text) or is_minus_one(text)}
+        if not words:
+            return
+        if (event := self.columns.others.get(EVENT)) is not None:
+            rows = zip(texts, self.body, strict=True)
+            words -= {
+                text for text, cells in rows if text in words and we_wrote(text, cells[event])
+            }
+        elif self.is_ours:
+            origin = self.columns.others.get("origin")
+            words -= (
+                {*texts} if origin is None else {x[origin].partition(": ")[2] for x in self.body}
+            )
+        if minus := [n for n, text in enumerate(texts) if text in words and is_minus_one(text)]:
+            header, *quoted = quoted_cells(grid.text, grid.separator) if grid.text else [set()]
+            is_quoted = label not in header and any(label in quoted[n] for n in minus if quoted)
+            is_text = any(self.body[n][label].strip() != texts[n] for n in minus)
+            others = {text for text in texts if text not in words} - {self.header[label].strip()}
+            where = f"{self.source}, row {self.first_row + minus[0]}"
+            if is_quoted or not minus_one_is_blank(others, where, is_text):
+                words -= {texts[n] for n in minus}
+        blank = [cells for text, cells in zip(texts, self.body, strict=True) if text in words]
+        for cells in blank:
+            cells[label] = ""
+        if blank:
+            warn(f"In {self.source}, {min(words)} means no label, in {counted(len(blank), 'row')}.")
+
+    def _settle_signs(self) -> None:
+        """Tags that have only 1 and -1, as CelebA's, have -1 for no."""
+        tags = self.columns.tags.values()
+        said = {cell_text(cells[at]) for cells in self.body for at in tags}
+        answers = {x.removesuffix(".0") for x in said if x.casefold() in YES_OR_NO}
+        if answers == {"1"} and EVENT not in self.columns.others:
+            for cells in self.body:
+                for at in (at for at in tags if is_minus_one(cell_text(cells[at]))):
+                    cells[at] = "0"
+
+    def _spread_lists(self, label: int) -> None:
+        """Cells that list several labels become a column of yes and no for each."""
+        if self.is_ours:
+            return
+        rows = [(cells, row.label) for cells, row in self.rows() if row.label]
+        lists = listed_labels(self.source, self.header[label], dict.fromkeys(x for _, x in rows))
+        if not lists:
+            return
+        spelling = merged_spellings(tag for some in lists.values() for tag in some)
+        tags = sorted(set(spelling.values()))
+        for tag in tags:
+            check_tag_name(tag, self.header)
+        filled = sum(len(lists[text]) for _, text in rows)
+        check_filled(self.source, len(tags) * len(self.body), filled, "It lists too many tags.")
+        said = {id(cells): {spelling[tag] for tag in lists[text]} for cells, text in rows}
+        for cells in self.body:
+            del cells[label]
+            cells += (yes_or_no(x in said[id(cells)]) if id(cells) in said else "" for x in tags)
+        warn(f"In {self.source}, {self.header.pop(label)} lists several labels, so they are tags.")
+        places = {tag: at for at, tag in enumerate(tags, len(self.header))}
+        self.header += map(guard, tags)
+        self.columns = self.columns._replace(label=None).without(label)._replace(tags=places)
 
     def _is_a_guess(self, cells: list[str]) -> bool:
         """EcoTaxa exports its own predictions in the column of the labels."""
@@ -175,7 +248,7 @@ class Table:
         columns = self.columns
 
         def answer(column: int | None) -> bool | None:
-            if column is None or (cell := cell_text(cells[column])).casefold() in NO_ANSWER:
+            if column is None or is_no_answer(cell := cell_text(cells[column])):
                 return None
             if cell.casefold() not in YES_OR_NO:
                 raise UldaError(

@@ -167,6 +167,7 @@ class Intake:
         )
         # Classes that have keys of their own were made separately in the app.
         classes |= {*{key: name for name, key in self._source.keys().items()}.values()}
+        classes |= self._source.exact()
         known = (
             {*self._standing.counts, *self._at(self._copy).counts}
             if self._copy

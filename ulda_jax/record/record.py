@@ -16,11 +16,9 @@ from ulda_jax.images.identity import perceptual_hashes
 from ulda_jax.images.reports import counted
 from ulda_jax.importers import sources
 from ulda_jax.importers.cells import AUDIT, answered
-from ulda_jax.importers.corrections import holds_predictions
 from ulda_jax.importers.headings import plain
 from ulda_jax.importers.sheets import cell_text
 from ulda_jax.importers.sources import Columns, Labels, Source
-from ulda_jax.importers.tables import Table
 from ulda_jax.record.answers import Answers
 from ulda_jax.record.drafts import Draft
 from ulda_jax.record.draws import Drawn, Frame, drawn_so_far, random_order
@@ -209,8 +207,7 @@ class Record:
     def _holds_predictions(self, path: Path) -> bool:
         if history_path(path).exists() or not path.exists() or not local_copy(path).stat().st_size:
             return False
-        table = Table.read(local_copy(path), self.locator.images, label_column=self._label_column)
-        return holds_predictions(table)
+        return not sources.can_be_kept(path, self.locator.images, self._label_column)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import zlib
 from typing import NamedTuple
 
-from ulda_jax.importers.cells import ACCEPTED, ORIGINS, Cells
+from ulda_jax.importers.cells import ACCEPTED, ORIGINS, checksum
 from ulda_jax.record.events import Event
 
 
@@ -28,10 +28,6 @@ def stamp(event: Event, version: str, digest: str, path: str) -> Stamp:
 def parse_stamp(text: str) -> Stamp | None:
     parts = text.split("-", 6)
     return Stamp(*parts) if len(parts) == 7 and parts[0] in ORIGINS else None
-
-
-def checksum(cells: Cells | None) -> str:
-    return f"{zlib.crc32(repr(sorted((cells or {}).items())).encode()):08x}"[:6]
 
 
 def path_checksum(path: str) -> str:

@@ -42,13 +42,13 @@ def read(table: Iterable[Mapping[str, Any]], origin: str) -> Annotations:
     """
     with reading(origin, "as rows of boxes, each a dict"):
         rows = [dict(row) for row in table]
-    headings = {re.sub(r"[\W_]", "", str(x)).casefold(): x for row in rows[:1] for x in row}
+    headings = _by_plain_name(x for row in rows[:1] for x in row)
     image, label, score = (
         next((headings[x] for x in names.split() if x in headings), None)
         for names in (_IMAGE, _CLASS, _SCORE)
     )
-    form = next((x for x in (*_CORNERS, *_SIZES) if set(x.split()) <= headings.keys()), None)
-    if image is None or form is None:
+    form = _form(headings)
+    if image is None or not form:
         raise UldaError(
             f"{origin} needs the columns image, x, y, width and height, or image, xmin, ymin, xmax "
             f"and ymax. It has {', '.join(map(str, list(headings.values())[:20])) or 'no rows'}."
@@ -76,6 +76,20 @@ def read(table: Iterable[Mapping[str, Any]], origin: str) -> Annotations:
 
     images = [Marked([name], own) for name, own in marks.items()]
     return Annotations("table", images, rewrite, fractions, omits_empty=True)
+
+
+def box_headings(header: Iterable[str]) -> list[str]:
+    """The four headings that give a table's boxes, or none."""
+    headings = _by_plain_name(header)
+    return [headings[name] for name in _form(headings).split()]
+
+
+def _by_plain_name(header: Iterable[str]) -> dict[str, str]:
+    return {re.sub(r"[\W_]", "", str(x)).casefold(): x for x in header}
+
+
+def _form(headings: Mapping[str, str]) -> str:
+    return next((x for x in (*_CORNERS, *_SIZES) if set(x.split()) <= headings.keys()), "")
 
 
 def _text(cell: object) -> str:
