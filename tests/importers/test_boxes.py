@@ -95,6 +95,12 @@ def test_a_box_drawn_apart_labels_the_region_that_it_mostly_covers(regions):
         assert read_labels(coco(drawn), regions) == {NAMES[0]: "fox", NAMES[1]: "owl"}
 
 
+def test_a_detectors_table_labels_only_the_boxes_that_were_kept(regions):
+    lines = ["a.png,0,0,10,20,owl,0.3", "a.png,0,0,10,20,fox,0.9", "b.png,0,0,4,4,owl,0.1"]
+    text = " / ".join(["image,x,y,w,h,class,score", *lines, "b.png,,,,,,", "c.png,1,1,2,2,fox,0.1"])
+    assert read_labels(table(text), regions) == {NAMES[0]: "fox"}
+
+
 def test_a_table_of_boxes_is_never_written_to(regions):
     before = Path(rows()).read_bytes()
     with pytest.raises(UldaError, match="cannot be saved in boxes.csv"):

@@ -1,6 +1,5 @@
 """Benchmarks that are distributed as pickles, read without running their code."""
 
-import pickle
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -9,28 +8,9 @@ from typing import Any
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
+from ulda_jax._base.unpickling import ArraysOnly
 from ulda_jax.data.cache import Source
 from ulda_jax.images.decoding import Entry
-
-_ALLOWED = {
-    "numpy": {"ndarray", "dtype"},
-    "numpy._core.multiarray": {"_reconstruct", "scalar"},
-    "numpy._core.numeric": {"_frombuffer"},
-    "collections": {"OrderedDict", "defaultdict"},
-    "builtins": {"list", "dict", "set", "frozenset", "tuple", "bytearray"},
-}
-
-
-class ArraysOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("_codecs", "encode"):  # how protocol 2 spells bytes
-            return lambda text, _: text.encode("latin-1")
-        module = module.replace("numpy.core", "numpy._core").replace("__builtin__", "builtins")
-        if name not in _ALLOWED.get(module, ()):
-            raise pickle.UnpicklingError(
-                f"it asks for {module}.{name}, and only arrays and plain containers are allowed"
-            )
-        return super().find_class(module, name)
 
 
 def _refuse_web_page(path: Path) -> None:

@@ -48,8 +48,8 @@ def annotations_in(path: Path, images: ImageIndex) -> Annotations | None:
     return None
 
 
-def labelled_regions(path: Path, found: Annotations, images: ImageIndex) -> list[tuple[str, str]]:
-    """The name and the class of each region that a box gives one."""
+def boxed_regions(path: Path, found: Annotations, images: ImageIndex) -> list[tuple[Mark, str]]:
+    """Each box that stands for a region, and that region's name."""
     if not images.regions:
         raise needs_boxes(path)
     marked = [image for image in found.images if image.marks]
@@ -57,15 +57,10 @@ def labelled_regions(path: Path, found: Annotations, images: ImageIndex) -> list
     if marked and not any(names):
         raise UldaError(f"{path} names none of the images. It has {marked[0].names[0]}.")
     pairs = list(zip(names, marked, strict=True))
-    drawn = (x for name, x in pairs if not name and any(m.score is None for m in x.marks))
-    if absent := [image.names[0] for image in drawn]:
+    if absent := [x.names[0] for name, x in pairs if not name and x.marks[0].score is None]:
         warn(f"{path} has boxes in {counted(len(absent), 'other image')}, such as {absent[0]}.")
-    return [
-        (region, mark.label)
-        for name, image in pairs
-        if name
-        for mark, region in _regions(path, image, found, images.regions[name])
-    ]
+    placed = (_regions(path, x, found, images.regions[name]) for name, x in pairs if name)
+    return [pair for some in placed for pair in some]
 
 
 def box_columns(header: Sequence[str], body: list[list[str]], path: int) -> list[int]:
@@ -77,25 +72,22 @@ def box_columns(header: Sequence[str], body: list[list[str]], path: int) -> list
 def name_regions(
     source: Path, header: list[str], body: list[list[str]], paths: Sequence[int], images: ImageIndex
 ) -> None:
-    """Change the cell in which each row of a table of boxes names an image, to name its region."""
+    """Change the cell in which each row of a table of boxes names an image, to name its region.
+
+    A row that stands for none is emptied.
+    """
     columns = box_columns(header, body, paths[-1])
     rows = [cells for cells in body if cells != header and cells[paths[-1]].strip()]
     boxes = (
         {"image": joined_path(cells, paths)} | {header[at]: cell_text(cells[at]) for at in columns}
         for cells in rows
     )
-    found = tables.read(boxes, str(source))
-    names = {}
-    for marked in found.images:
-        if (image := images.find_whole(marked.names[0], source)) and image.name in images.regions:
-            placed = _regions(source, marked, found, images.regions[image.name])
-            names |= {mark.key: name for mark, name in placed}
+    placed = boxed_regions(source, tables.read(boxes, str(source)), images) if rows else []
+    names = {mark.key: name for mark, name in placed}
     for at, cells in enumerate(rows):
-        if not any(cell_text(cells[column]) for column in columns):  # an image with no objects
-            cells[:] = [""] * len(cells)
-        elif at in names:
-            for column in paths:
-                cells[column] = guard(names[at]) if column == paths[-1] else ""
+        for column in paths if at in names else range(len(cells)):
+            cells[column] = ""
+        cells[paths[-1]] = guard(names.get(at, ""))
 
 
 def _regions(

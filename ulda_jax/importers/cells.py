@@ -29,7 +29,7 @@ def checksum(cells: Cells | None) -> str:
 
 
 def we_wrote(label: str, stamp: str) -> bool:
-    return checksum({LABEL: label}) in stamp.strip().split("-")
+    return bool(stamp) and checksum({LABEL: label}) in stamp.strip().split("-")
 
 
 def as_answer(cells: Cells | None) -> Any:

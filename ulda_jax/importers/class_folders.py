@@ -13,7 +13,7 @@ from ulda_jax.images.reports import listed, report_skipped
 from ulda_jax.importers.spellings import tidy_label
 
 _LEVELS = {"outer": slice(1), "inner": slice(-1, None), "both": slice(None)}
-_PLACE = "station|site|cam|camera|trap|plot|loc|location|deployment|transect|patient|subject"
+_PLACE = "station|site|cam|camera|trap|plot|loc|location|deployment|transect|patient"
 _OCCASION = "day|week|date|year|batch|plate|slide|run|session|visit|rep|replicate"
 _CODE = r"([a-z]?\d*|[\d _-].*|(?-i:(?<=[a-z])[A-Z]).*)"  # StationA, cam01, site_north
 _DATE = r"(19|20)\d\d([_-]?\d\d){0,2}"
@@ -48,11 +48,8 @@ def _classes(root: Path, folders: set[str], level: str) -> dict[str, str]:
         )
     if pooled:
         warn(f"{root} is divided into {splits}. The labels in all parts are used.")
-    tree = (
-        {f: x[_LEVELS[level]] for f, x in tree.items()}
-        if level in _LEVELS
-        else _by_class(root, tree)
-    )
+    chosen = _LEVELS.get(level)
+    tree = {f: parts[chosen] for f, parts in tree.items()} if chosen else _by_class(root, tree)
     paths = {folder: "/".join(parts) for folder, parts in tree.items() if parts}
     class_of = class_folders(paths.values())
     classes = {folder: class_of[path] for folder, path in paths.items()}
@@ -61,7 +58,7 @@ def _classes(root: Path, folders: set[str], level: str) -> dict[str, str]:
             f"In {root}, subfolders belong to the class above them: {nested[0]} is "
             f"'{classes[nested[0]]}'."
         )
-    if level not in _LEVELS and any("/" in name for name in classes.values()):
+    if not chosen and any("/" in name for name in classes.values()):
         warn(
             f"No top folder of {root} holds images itself, so the classes are their subfolders, "
             f"such as '{min(classes.values())}'. To choose others, give --label_column=outer "
@@ -114,10 +111,8 @@ def _children(tree: Tree) -> dict[str, Tree]:
 
 def _class_paths(root: Path, tree: Tree, pooled: set[str], above: str = "") -> Tree:
     """The paths without splits and wrappers. `above` is "", "split" or "class"."""
-    children, paths = (
-        _children(tree),
-        {folder: parts for folder, parts in tree.items() if not parts},
-    )
+    children = _children(tree)
+    paths = {folder: parts for folder, parts in tree.items() if not parts}
     if len(children) == 1:
         ((name, inner),) = children.items()
         # Archives often wrap everything in one more folder, and loaders want a dummy class.

@@ -72,10 +72,9 @@ class Columns(NamedTuple):
 
 def is_no_answer(cell: str) -> bool:
     """In a tag's column. CheXpert's -1 means uncertain."""
-    word = cell.casefold()
-    return word not in YES_OR_NO and (
-        word in _NO_ANSWER or is_minus_one(word) or is_unlabelled(word)
-    )
+    if (word := cell.casefold()) in YES_OR_NO:
+        return False
+    return word in _NO_ANSWER or is_minus_one(word) or is_unlabelled(word)
 
 
 def is_json(cell: str) -> bool:
@@ -189,22 +188,15 @@ def _without_numbering(source: Path, header: list[str], cells: dict[int, list[st
     values = [float(x) for x in numbers]
     unique = len(set(values)) == len(values)
     rising = min(values) > 0 and 5 * sum(a < b for a, b in pairwise(values)) >= 3 * len(values)
-    # Classes may lie within wider ones, but the objects of one number do not.
-    pairs = ({x for x in zip(cells[label], cells[at], strict=True) if all(x)} for at in rivals)
-    crossed = any(
-        len(some) > len(dict(some)) and len(set(values)) > len({x for _, x in some})
-        for some in pairs
-    )
     measured = any(_MEASURE.match(plain(heading)) for heading in header)
-    if measured and rivals and (unique or rising):
+    counts_objects = measured and (unique or rising)
+    if counts_objects and rivals:
         return rivals
-    if (measured and (unique or rising)) or (
-        rivals and (unique or (crossed and (rising or measured)))
-    ):
-        others = " or ".join(header[at].strip() for at in rivals) or "another column"
-        raise _which_label(
-            source, header, f"may number its objects in label, with classes in {others}"
-        )
+    # A class lies within one wider class, but the objects of one number do not.
+    pairs = ({x for x in zip(cells[label], cells[at], strict=True) if all(x)} for at in rivals)
+    crossed = any(len(some) > len(dict(some)) > len({x for _, x in some}) for some in pairs)
+    if counts_objects or (unique and rivals) or crossed:
+        raise _which_label(source, header, "may number its objects in label")
     return list(cells)
 
 

@@ -61,14 +61,8 @@ def is_reserved(heading: str, classes: Sequence[str]) -> bool:
     return plain(heading) in map(plain, ours)
 
 
-def _has_origins(table: Table) -> bool:
-    columns = [at for heading, at in table.columns.others.items() if plain(heading) == "origin"]
-    origins = (cells[at].strip() for at in columns for cells in table.body)
-    return any(origin.startswith(tuple(f"{a}:" for a in _AUTHORS)) for origin in origins)
-
-
 def holds_predictions(table: Table) -> bool:
-    if _has_origins(table):
+    if table.has_origins:
         return True
     # From an earlier release, or that column was deleted or emptied.
     headings = {plain(heading): column for heading, column in table.columns.others.items()}
@@ -89,7 +83,7 @@ def judge(table: Table) -> list[Verdict]:
         row._replace(cells={headings[heading]: text for heading, text in row.cells.items()})
         for _, row in table.rows()
     ]
-    if not _has_origins(table):
+    if not table.has_origins:
         return [
             Verdict(row, {}, answered(row.answer()) if _confirmed(row) or _added(row) else {}, {})
             for row in rows
@@ -172,7 +166,7 @@ def describe(table: Table, verdicts: list[Verdict]) -> str:
     edited = sum(bool(verdict.edited) for verdict in verdicts)
     repeated = sum(bool(verdict.repeated) for verdict in verdicts)
     counted = f"of its {len(verdicts):,} rows, only the {edited:,} that you"
-    if _has_origins(table):
+    if table.has_origins:
         return (
             f"{table.source} holds predictions: {counted} changed or confirmed count as labels"
             f"{f', with the {repeated:,} that you had labelled before' if repeated else ''}. To "

@@ -54,8 +54,8 @@ def read_grid(path: Path, label_column: str = "", *, of_labels: bool = False) ->
     start = header_row(rough, label_column)
     # In `a.png 0,2` the comma parts no cells, so that line is no header.
     if start is None or _at_a_space(rough[start][0])[1]:
-        if of_labels and (grid := _headless(_list_rows(path, lines))):
-            return grid
+        if of_labels and (listed := _headless(_list_rows(path, lines))):
+            return listed
         raise _no_header(path)
     separator, (header, *body) = split_cells(path, lines, start)
     title = "".join(line.rstrip("\r\n") + "\n" for line in lines[:start])

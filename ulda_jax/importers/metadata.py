@@ -5,7 +5,7 @@ from pathlib import Path
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.images.boxes import split_name
 from ulda_jax.images.reports import counted
-from ulda_jax.importers.blanks import empty_the_blanks
+from ulda_jax.importers.blanks import empty_nulls
 from ulda_jax.importers.boxes import box_columns, name_regions
 from ulda_jax.importers.grids import read_grid
 from ulda_jax.importers.headings import EVENT, is_types_row, plain
@@ -28,10 +28,10 @@ def read_metadata(path: Path, images: ImageIndex) -> dict[str, dict[str, str]]:
     others = {
         unguard(heading.strip()): at
         for at, heading in enumerate(grid.header)
-        if heading.strip() and at not in (columns[-1], *events, *boxes)
+        if heading.strip() and at not in (columns[-1], *events, *boxes[:4])
     }
     for at in others.values():
-        empty_the_blanks(grid, at)
+        empty_nulls(grid, at)
     found: dict[str, dict[str, str]] = {}
     first_rows: dict[str, int] = {}
     absent = []

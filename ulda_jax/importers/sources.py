@@ -12,10 +12,9 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax.images.archives import is_archive
 from ulda_jax.images.buckets import local_copy
-from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.folders import files_of
 from ulda_jax.importers import boxes, corrections
-from ulda_jax.importers.blanks import minus_one_is_blank
+from ulda_jax.importers.blanks import placeholders
 from ulda_jax.importers.cells import (
     ACCEPTED,
     AUDIT,
@@ -34,7 +33,7 @@ from ulda_jax.importers.headings import EVENT, EXACT, KEY, PROBABILITY, plain
 from ulda_jax.importers.names import ImageIndex
 from ulda_jax.importers.sheets import cell_text, guard, is_minus_one
 from ulda_jax.importers.sorted_folders import SORTED_RECORD, Moved, moved_images
-from ulda_jax.importers.spellings import spelt_alike, tidy_label
+from ulda_jax.importers.spellings import spelt_alike
 from ulda_jax.importers.tables import Row, Table
 
 Labels = PathLike | Mapping[Any, Any] | Sequence[Any] | None
@@ -110,8 +109,8 @@ def read_source(source: Any, images: ImageIndex, label_column: str = "") -> Sour
             raise UldaError(f"The labels {path} do not exist.")
         local = local_copy(path)
         if found := boxes.annotations_in(local, images):
-            pairs = boxes.labelled_regions(path, found, images)
-            return _from_mapping(path, [(name, {LABEL: tidy_label(x)}) for name, x in pairs], True)
+            pairs = boxes.boxed_regions(path, found, images)
+            return _from_mapping(path, [(name, as_cells(x.label)) for x, name in pairs], True)
         if local.is_dir() or is_archive(local.name):
             return _from_folders(local, images, label_column)
         return _from_table(Table.read(local, images, label_column=label_column), images)
@@ -149,10 +148,7 @@ def _as_cell(value: object) -> str:
 
 def _from_mapping(path: Path, given: list[tuple[str, dict[str, str]]], is_text: bool) -> Source:
     labels = {cells.get(LABEL, "") for _, cells in given}
-    blanks = {"", *filter(is_unlabelled, labels)}
-    minus = {*filter(is_minus_one, labels)}
-    if minus and minus_one_is_blank(labels - blanks, f"In {path}", is_text):
-        blanks |= minus
+    blanks = {"", *placeholders(labels, f"In {path}", is_text)}
     said = [
         Statement(name, {c: x for c, x in cells.items() if x not in blanks}, f"{path}, {name!r}")
         for name, cells in given
@@ -178,9 +174,8 @@ def _from_folders(root: Path, images: ImageIndex, level: str) -> Source:
     entries = labelled_by_folder(root, level)
     files = (str(file.absolute()) for file in files_of(entries))
     pairs = zip(entries, files, strict=True)
-    return Source(
-        root, [Statement(file, {LABEL: e.label}, str(root / e.name)) for e, file in pairs]
-    )
+    said = [Statement(file, {LABEL: e.label}, str(root / e.name)) for e, file in pairs]
+    return Source(root, said)
 
 
 def _original(moved: Moved, images: ImageIndex) -> str:
@@ -195,9 +190,8 @@ def _from_table(table: Table, images: ImageIndex) -> Source:
     if (box := _box_columns(table)) and images.regions:
         paths = (*columns.folders, columns.path)
         boxes.name_regions(table.source, table.header, table.body, paths, images)
-        table.columns = columns._replace(
-            others={h: x for h, x in columns.others.items() if x not in box}
-        )
+        for at in box[:4]:  # the predictions have those columns already
+            columns.others.pop(table.header[at].strip(), None)
     elif box:  # its classes serve for whole images if each has only one
         pairs = {(row.path, row.label) for _, row in table.rows() if row.label}
         if len(pairs) > len(dict(pairs)):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from ulda_jax._base.errors import UldaError, warn
-from ulda_jax.images.folder_names import is_unlabelled
 from ulda_jax.images.reports import counted
-from ulda_jax.importers.blanks import empty_the_blanks, minus_one_is_blank
+from ulda_jax.importers.blanks import empty_nulls, empty_placeholders
 from ulda_jax.importers.cells import LABEL, SKIPPED, TAG, we_wrote, yes_or_no
 from ulda_jax.importers.columns import YES_OR_NO, Columns, find_columns, is_json, is_no_answer
 from ulda_jax.importers.grids import Grid, read_grid
@@ -24,7 +24,6 @@ from ulda_jax.importers.sheets import (
     format_row,
     guard,
     is_minus_one,
-    quoted_cells,
     write_lines,
 )
 from ulda_jax.importers.spellings import merged_spellings, tidy_label
@@ -81,9 +80,7 @@ class Table:
             raise
         passed_over = {at for x, at in columns.others.items() if not label_fit(x)}
         grid.check_computed(source, {*range(len(grid.header))} - passed_over | {*columns.folders})
-        table = cls(
-            source, grid.title, grid.separator, grid.header, grid.body, columns, grid.first_row
-        )
+        table = cls(source, *grid[:4], columns, grid.first_row)
         if columns.label in columns.folders:  # correcting a label must not change the path
             for cells in table.body:
                 cells[columns.path] = guard(joined_path(cells, (*columns.folders, columns.path)))
@@ -92,24 +89,26 @@ class Table:
             table._settle_signs()
         else:
             table._settle_blanks(grid, columns.label)
-            table._settle_placeholders(grid, columns.label)
             table._spread_lists(columns.label)
         if guesses := sum(map(table._is_a_guess, table.body)):
             warn(f"{source} has {counted(guesses, 'row')} with the status predicted: no labels.")
         return table
 
     @property
+    def has_origins(self) -> bool:
+        """Whether it has the column in which our predictions say whose word each is."""
+        columns = [at for heading, at in self.columns.others.items() if plain(heading) == "origin"]
+        origins = (cells[at].lstrip() for at in columns for cells in self.body)
+        return any(origin.startswith(("model:", "you:", "accepted:")) for origin in origins)
+
+    @cached_property
     def is_ours(self) -> bool:
         """Whether we wrote the table, as its own columns show."""
-        others = {plain(heading): at for heading, at in self.columns.others.items()}
-        origins = (cells[others["origin"]] for cells in self.body if "origin" in others)
         return (
             EVENT in self.columns.others
             or {"path", "label"} < set(self.header) <= _APP_HEADINGS
             or self.header[:4] == ["path", "label", "confidence", "note"]
-            or any(
-                origin.lstrip().startswith(("model:", "you:", "accepted:")) for origin in origins
-            )
+            or self.has_origins
         )
 
     def rows(self) -> Iterator[tuple[list[str], Row]]:
@@ -141,13 +140,18 @@ class Table:
     def _settle_blanks(self, grid: Grid, label: int) -> None:
         """The blanks are emptied, so that they stay blanks once the table is ours."""
         event, origin = map(self.columns.others.get, (EVENT, "origin"))
-
-        def we_wrote_it(cells: list[str]) -> bool:
-            if event is not None and cells[event].strip() not in NULL_WORDS | {""}:
-                return True
-            return origin is not None and cells[origin].endswith(f": {cells[label].strip()}")
-
-        doubtful = empty_the_blanks(grid, label, we_wrote_it)
+        texts = [cell_text(cells[label]) for cells in self.body]
+        stamps = [cells[event].strip() if event is not None else "" for cells in self.body]
+        written = {text for text, stamp in zip(texts, stamps, strict=True) if we_wrote(text, stamp)}
+        if origin is not None:
+            written |= {cells[origin].partition(": ")[2] for cells in self.body}
+        elif event is None and self.is_ours:
+            written = set(texts)
+        known = {
+            n for n, x in enumerate(stamps) if texts[n] in written or x not in ("", *NULL_WORDS)
+        }
+        empty_placeholders(self.source, grid, label, written)
+        doubtful = empty_nulls(grid, label, known)
         if not doubtful or self.is_ours:
             return
         word = self.body[doubtful[0]][label].strip()
@@ -158,36 +162,6 @@ class Table:
                 f'quotes, as "{word}", or save the table as a workbook. If not, empty those cells.'
             )
         warn(f"{where}: {word} is taken as a class, since rows with no label are empty there.")
-
-    def _settle_placeholders(self, grid: Grid, label: int) -> None:
-        """Empty the cells that say `unlabeled`, or -1 for that, unless we wrote such a class."""
-        texts = [cell_text(cells[label]) for cells in self.body]
-        words = {text for text in set(texts) if is_unlabelled(text) or is_minus_one(text)}
-        if not words:
-            return
-        if (event := self.columns.others.get(EVENT)) is not None:
-            rows = zip(texts, self.body, strict=True)
-            words -= {
-                text for text, cells in rows if text in words and we_wrote(text, cells[event])
-            }
-        elif self.is_ours:
-            origin = self.columns.others.get("origin")
-            words -= (
-                {*texts} if origin is None else {x[origin].partition(": ")[2] for x in self.body}
-            )
-        if minus := [n for n, text in enumerate(texts) if text in words and is_minus_one(text)]:
-            header, *quoted = quoted_cells(grid.text, grid.separator) if grid.text else [set()]
-            is_quoted = label not in header and any(label in quoted[n] for n in minus if quoted)
-            is_text = any(self.body[n][label].strip() != texts[n] for n in minus)
-            others = {text for text in texts if text not in words} - {self.header[label].strip()}
-            where = f"{self.source}, row {self.first_row + minus[0]}"
-            if is_quoted or not minus_one_is_blank(others, where, is_text):
-                words -= {texts[n] for n in minus}
-        blank = [cells for text, cells in zip(texts, self.body, strict=True) if text in words]
-        for cells in blank:
-            cells[label] = ""
-        if blank:
-            warn(f"In {self.source}, {min(words)} means no label, in {counted(len(blank), 'row')}.")
 
     def _settle_signs(self) -> None:
         """Tags that have only 1 and -1, as CelebA's, have -1 for no."""
@@ -203,7 +177,10 @@ class Table:
         """Cells that list several labels become a column of yes and no for each."""
         if self.is_ours:
             return
-        rows = [(cells, row.label) for cells, row in self.rows() if row.label]
+        named = (x for x in self.body if x[self.columns.path].strip() and x != self.header)
+        rows = [(x, text) for x in named if (text := tidy_label(cell_text(x[label])))]
+        if any(is_json(text) for _, text in rows) or _ECOTAXA_STATUS in self.columns.others:
+            return
         lists = listed_labels(self.source, self.header[label], dict.fromkeys(x for _, x in rows))
         if not lists:
             return

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ulda_jax._base.errors import UldaError
-from ulda_jax.data.pickles import ArraysOnly
+from ulda_jax._base.unpickling import ArraysOnly
 from ulda_jax.images import label_images
 from ulda_jax.images.file_types import IMAGE_SUFFIXES, suffix_of
 from ulda_jax.images.pictures import check_size

@@ -79,9 +79,11 @@ def read(table: Iterable[Mapping[str, Any]], origin: str) -> Annotations:
 
 
 def box_headings(header: Iterable[str]) -> list[str]:
-    """The four headings that give a table's boxes, or none."""
+    """The four headings that give a table's boxes and then that of any score, or none."""
     headings = _by_plain_name(header)
-    return [headings[name] for name in _form(headings).split()]
+    names = _form(headings).split()
+    scores = [name for name in _SCORE.split() if names and name in headings]
+    return [headings[name] for name in names + scores[:1]]
 
 
 def _by_plain_name(header: Iterable[str]) -> dict[str, str]:
