@@ -34,7 +34,7 @@ def sets(study: Study, wanted: list[str]) -> Iterator[tuple[str, Images]]:
     model, folders = load_model(study.model), field_sets.folders(study)
     for name in study.chosen(folders if len(folders) == 1 else wanted):
         features, paths = embed(model, folders[name.split()[0]], progress=Bars())
-        yield name, Images(np.asarray(features), np.array([x.rpartition("/")[0] for x in paths]))
+        yield name, Images(np.asarray(features), np.array([Path(x).parent.name for x in paths]))
 
 
 def trust(study: Study) -> None:
@@ -99,7 +99,6 @@ def _draw(
     if user == "rare":
         others = (1 - _RARE) / (1 - shares[names[0]])
         shares = {x: _RARE if x == names[0] else share * others for x, share in shares.items()}
-        size = min(len(order) * 3 // 4, 2 * _MOST_IMAGES)
     if name.endswith("5%") or user == "rare":
         some = [order[images.labels[order] == x][: round(size * s)] for x, s in shares.items()]
         chosen = np.concatenate(some)

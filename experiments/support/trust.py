@@ -35,9 +35,9 @@ def of_fit(classifier: Classifier) -> str:
 def of_report(report: Mapping[str, Any]) -> str:
     counts, shares, audit = report["counts"], report.get("shares", {}), report.get("audit", {})
     rows = [
-        {"Label": name, "Rows": f"{counts[name]:,}"}
+        {"Label": name, "Rows": f"{counts[name]:,}" if name in counts else ""}
         | ({"Share of the images": _figure(shares[name])} if name in shares else {})
-        for name in sorted(counts, key=lambda name: -counts[name])
+        for name in sorted(counts | shares, key=lambda name: -counts.get(name, report["images"]))
     ]
     lines = [_first(rows, "labels")]
     if recalls := audit.get("recalls"):

@@ -223,6 +223,10 @@ def _on_new_images(evidence: Evidence, notes: list[str]) -> Report:
     found, by_group = outlook.on_new_images(table.snapshot, names, missing)
     if found and len(table.titles) > 1:
         these = f"these {len(table.titles):,} groups"
-        others, more = f"groups other than {these}", f"more from {these}. Another may give less"
-        notes.append(f"The accuracy on new images is for {others if by_group else more}.")
+        notes.append(
+            f"The accuracy on new images is for new groups: each of {these} was left out whole."
+            if by_group
+            else f"The accuracy on new images is for more images from {these}. A new group may do "
+            "worse."
+        )
     return {"new_images": found} if found else {}
