@@ -14,6 +14,7 @@ from ulda_jax.reporting.evidence import Evidence
 Figure = dict[str, float]
 
 CONFIDENCE = 0.9  # that a target is reached
+_DOUBTFUL = 0.2
 _TYPICAL_WIDTH = 1.4  # of an accuracy's interval, times the root of the sample's size
 
 
@@ -38,8 +39,10 @@ class Accuracy:
         starts = range(evidence.start, len(evidence.draws))
         # Earlier draws add answers, but all that was labelled between them loosens their word.
         self._sample = min(map(evidence.sample_from, starts), key=self._expected_width)
-        self._labels, self._strata = evidence.measured(self._sample), strata_of(self._sample)
+        self._labels = evidence.measured(self._sample)
         self._doubt = evidence.doubt(self._labels)
+        # Most errors lie among the doubtful rows, whose number is known.
+        self._strata = 2 * strata_of(self._sample) + (self._doubt > _DOUBTFUL)
 
     def of_rows(self, depth: int = 0, predicted: bool = False) -> list[Figure | None]:
         """For the whole table and then each group, or for the rows that are still `predicted`."""
