@@ -5,6 +5,11 @@ ulda reproduce --minutes=25 --workdir=runs/reproduce
 It checks the device, trains and times the paper's recipes, tests its central claim, and trains our
 three larger recipes. It rewrites table.md after each part. On a CPU every part is shortened.
 Any training flag changes every recipe, as --precision=float32 does.
+
+The paper's recipes are never shortened on an accelerator. Each part is a process, with its output
+in logs/. If one fails, or prints nothing for six minutes, the table gives the cause and the next
+starts. The exit status is then 1, and the next call tries that part last. A folder that was begun
+on a CPU, or with other flags, is refused on an accelerator.
 """
 
 from absl import flags

@@ -87,7 +87,7 @@ def test_the_api_reference_is_that_of_the_docstrings():
 
 @pytest.mark.slow
 def test_the_parts_in_the_docs_work_by_name(benchmark_folder, tmp_path, monkeypatch):
-    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/research.md").read_text(encoding="utf-8")
     (tmp_path / "mine.py").write_text(re.search(r"```python\n(# mine.py.*?)```", page, re.S)[1])
     monkeypatch.syspath_prepend(tmp_path)
     named = {"head": "mine:manhattan", "query_augment": ("crop", "mine:noise")}

@@ -1,4 +1,8 @@
-"""Contenders take turns, each in a process of its own so that its memory can be measured."""
+"""Contenders take turns, each in a process of its own so that its memory can be measured.
+
+They have the same allocator settings and precision. Each turn begins with an untimed step, and the
+median turn counts.
+"""
 
 import multiprocessing
 import statistics

@@ -1,4 +1,8 @@
-"""Reading texture and shape from a transformer's patches, which its class token forgets."""
+"""Reading texture and shape from a transformer's patches, which its class token forgets.
+
+Each statistic has its own mean taken away, which removes most of what all images share. Merging
+tokens and leaving the network early cost too much accuracy on photographs, so neither is offered.
+"""
 
 from collections.abc import Callable, Sequence
 

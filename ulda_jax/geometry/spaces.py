@@ -1,6 +1,9 @@
 """Euclidean space, and two models of the hyperbolic space of curvature `-curvature`.
 
 Points lie along the last axis, and the other axes broadcast.
+
+In float32 the ball works to about 12 radii of curvature from the origin, and the hyperboloid to
+about 7. Points beyond are drawn in, so that values and gradients stay finite.
 """
 
 from collections.abc import Callable

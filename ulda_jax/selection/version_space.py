@@ -1,6 +1,10 @@
 """Importance-weighted active learning over a finite set of hypotheses, with losses in 0..1.
 
 After Beygelzimer, Dasgupta and Langford (2009). The bound is that of Cao et al.'s survey.
+
+After t draws with query probabilities p, a hypothesis is pruned if its weighted risk is more than
+2Δ above the lowest, where Δ = (√(L·Σp) + L) / t and L = ln(t·|H|/δ). That is wider than any loss
+for the first few dozen draws.
 """
 
 from typing import NamedTuple

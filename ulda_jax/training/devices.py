@@ -1,4 +1,9 @@
-"""The one file that knows pmap: spreading a step over every device of every host."""
+"""The one file that knows pmap: spreading a step over every device of every host.
+
+If the episodes divide among the devices, each takes its own, with batch norm synchronised. If not,
+or if the hosts have unequal numbers of devices, the step is traced whole with Flax's stock layers,
+and XLA splits each batch of images.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

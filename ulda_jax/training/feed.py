@@ -1,4 +1,8 @@
-"""Drawing episodes, and getting their images to the devices."""
+"""Drawing episodes, and getting their images to the devices.
+
+An episode's key is `fold_in(fold_in(seed, step), episode)`, so neither the number of devices nor
+streaming from the disk changes what is drawn.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,8 @@
-"""What the hosts of a run tell each other. With one host, none of this does anything."""
+"""What the hosts of a run tell each other. With one host, none of this does anything.
+
+The host that finds the newest checkpoint keeps the run folder, because a pod numbers its machines
+anew at each start.
+"""
 
 import json
 import secrets

@@ -1,4 +1,9 @@
-"""Conv4's block, computed in an order that moves less memory."""
+"""Conv4's block, computed in an order that moves less memory.
+
+The first block holds three quarters of the activations and does little arithmetic, so memory
+traffic limits it. Pooling before batch norm is exact, because the sign of its scale is folded into
+the kernel.
+"""
 
 import functools
 from collections.abc import Callable
