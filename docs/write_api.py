@@ -14,7 +14,7 @@ PAGE = Path(__file__).with_name("api.md")
 _INTRODUCTION = """# API reference
 
 `docs/write_api.py` writes this page from the docstrings, whose examples run as tests.
-[From Python](python.md) is the overview."""
+[From Python](guide.md) is the overview."""
 
 
 def _prose(docstring: str | None) -> str:

@@ -1,4 +1,8 @@
-"""Weighted means of `points[N,D]`. The `weights[N]` need not sum to one."""
+"""Weighted means of `points[N,D]`. The `weights[N]` need not sum to one.
+
+The focal point's weights follow public code for Cao et al.'s survey of learning on small data, and
+have not been checked against the paper that defines it.
+"""
 
 import jax
 import jax.numpy as jnp
