@@ -11,6 +11,7 @@ from experiments.support.cores import embed_on_one_device_per_core
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax import save_features
+from ulda_jax.images.reports import counted
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -29,8 +30,8 @@ def _embed(values: flags.FlagValues, scan: hosts.Scan) -> None:
     output = options.output_path(values.output, ".npz")
     model, regions = options.model_from(values), options.regions_from(values)
     features, paths = save_features(model, scan(), output, **regions, progress=Bars())
-    kind = "regions" if values.boxes or values.masks or values.tile else "images"
-    print(f"Wrote {features.shape[1]:,} features for each of {len(paths):,} {kind} to {output}.")
+    kind = "region" if values.boxes or values.masks or values.tile else "image"
+    print(f"Wrote {features.shape[1]:,} features each for {counted(len(paths), kind)} to {output}.")
 
 
 command = Command(__doc__, define_flags, run)

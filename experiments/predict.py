@@ -11,6 +11,7 @@ from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
 from ulda_jax import Prediction, UldaError
+from ulda_jax.images.reports import counted
 from ulda_jax.importers import guard
 from ulda_jax.labelling import check_output, write_results
 
@@ -53,14 +54,14 @@ def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:
             _ABOUT_UNKNOWN
             + ("up to about a tenth." if enough else "with so few labels, perhaps a third.")
         )
-    print(f"\nWrote {len(predictions):,} rows to {output}.")
+    print(f"\nWrote {counted(len(predictions), 'row')} to {output}.")
     print(f"Wrote the report to {output.with_suffix('.html')} and {output.with_suffix('.json')}.")
     if report.get("shares") or report["groups"]:
         print(f"Wrote its figures and plots to {output.with_name(f'{output.stem}_figures')}.")
     if project.folder.layout:
         print(f"Wrote the counts and the boxes to {output.with_name(f'{output.stem}_regions')}.")
     if values.sort_into:
-        print(f"Sorted {placed:,} images into {values.sort_into}.")
+        print(f"Sorted {counted(placed, 'image')} into {values.sort_into}.")
 
 
 def _remark(predictions: list[Prediction], classes: list[str]) -> None:

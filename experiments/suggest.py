@@ -11,6 +11,7 @@ from experiments.support.command import Command
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax import selection, suggest
+from ulda_jax.images.reports import counted
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -50,7 +51,8 @@ def run(values: flags.FlagValues, _: Given) -> None:
         like=values.like or None,
         **options.project_options(values),
     )
-    print(f"Suggested {len(paths):,} images. Fill in {output} with a spreadsheet, or open")
+    images = counted(len(paths), "image")
+    print(f"Suggested {images}. Fill in {output} with a spreadsheet, or open")
     print(
         f"{output.with_suffix('.html')} in a browser, label them, and save the table over {output}."
     )

@@ -85,7 +85,7 @@ def with_row(value):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"features": with_row(np.nan)}, "1 images, first row 7, are not finite"),
+        ({"features": with_row(np.nan)}, "Row 7 of the features is not finite"),
         ({"features": with_row(-np.inf)}, "not finite"),
         ({"head": Head(lambda x, y: x.T @ y, lambda w, x: jnp.sqrt(x @ w))}, "head's scores"),
         ({"head": Head(means, lambda w, x: w @ x.T)}, r"shape \(5, 75\), but must give \(75, 5\)"),
@@ -96,7 +96,7 @@ def with_row(value):
         ({"dirichlet": -1}, "dirichlet must be above 0"),
         ({"labels": LABELS[1:]}, "1999 labels"),
         ({"labels": np.eye(10)[LABELS]}, "one hashable label"),
-        ({"ways": 11}, "need 11 classes, but there are 10"),
+        ({"ways": 11}, "need 11 classes, but the data has 10"),
         ({"shots": 190}, "need 205 images a class"),
     ],
 )

@@ -46,7 +46,7 @@ def test_version_1_run_is_finished_and_takes_more_epochs(tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_that_was_stopped_halfway_ends_as_it_would_have(tmp_path, version):
-    """Version 1 did not mask twins, which this run draws at every step."""
+    """Version 1 did not mask repeated images, which this run draws at every step."""
     workdir = shutil.copytree(SAMPLES / f"run_v{version}_halfway", tmp_path / "run")
     data = write_classes(tmp_path / "stripes", range(3), 8)
     config = dataclasses.replace(read_record(workdir).config, data=str(data))

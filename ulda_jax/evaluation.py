@@ -117,7 +117,7 @@ def _rows(features: Array | np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _check_finite(inputs: np.ndarray) -> None:
     if inputs.dtype != np.uint8 and not (finite := np.isfinite(inputs)).all():
         bad = np.flatnonzero(~finite.reshape(len(inputs), -1).all(axis=1))
-        raise UldaError(f"The features of {len(bad)} images, first row {bad[0]}, are not finite.")
+        raise UldaError(f"Row {bad[0]} of the features is not finite ({len(bad):,} in all).")
 
 
 def few_shot(

@@ -13,6 +13,7 @@ from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images.folders import Folder, Images, scan
+from ulda_jax.images.reports import counted
 from ulda_jax.images.survey import stamps_of
 from ulda_jax.importers.cells import AUDIT, LABEL, as_answer, as_cells, as_text
 from ulda_jax.importers.sources import IN_MEMORY, Columns, Labels
@@ -123,7 +124,8 @@ class Project:
 
     def __repr__(self) -> str:
         labelled, audited = (len(self.answers(audit).entries) for audit in (False, True))
-        counts = f"{len(self.folder.entries):,} images, {labelled:,} labels, {audited:,} audited"
+        images = counted(len(self.folder.entries), "image")
+        counts = f"{images}, {counted(labelled, 'label')}, {audited:,} audited"
         return f"<Project on {self.folder}: {counts}>"
 
     def suggest(

@@ -33,8 +33,8 @@ class Clock:
             self.signal = number
 
         numbers = (x for x in signal.Signals if x.name in ("SIGTERM", "SIGINT", "SIGHUP"))
-        heard = [x for x in numbers if signal.getsignal(x) != signal.SIG_IGN]  # as under nohup
-        before = {number: signal.signal(number, note) for number in heard}
+        handled = [x for x in numbers if signal.getsignal(x) != signal.SIG_IGN]  # as under nohup
+        before = {number: signal.signal(number, note) for number in handled}
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ from typing import Any
 from experiments.reproduction.parts import ON_A_CPU, ON_AN_ACCELERATOR, PARTS, Part, as_flags
 from experiments.reproduction.progress import Progress, logged_steps
 from experiments.support.display import table
+from ulda_jax.images.reports import counted
 
 _UNDER = {
     "check": "The device's check",
@@ -17,7 +18,7 @@ _UNDER = {
 def state_of(part: Part, progress: Progress) -> str:
     outcome = progress.of(part.name)
     if outcome.epochs:
-        return f"{outcome.state}, shortened to {outcome.epochs} epochs"
+        return f"{outcome.state}, shortened to {counted(outcome.epochs, 'epoch')}"
     shortened = progress.platform == "cpu" and outcome.state == "done"
     return "done, shortened" if shortened else outcome.state
 

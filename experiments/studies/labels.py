@@ -17,7 +17,7 @@ from ulda_jax import UldaError, propagation
 from ulda_jax.data.datasets import open_dataset
 from ulda_jax.labelling.fitting import fit_classes, fit_tags
 
-_ROUNDS, _SLIPS = (30, 70, 100), 0.05
+_ROUNDS, _FLIPPED_SHARE = (30, 70, 100), 0.05
 _TAGS, _TAGGED, _TESTED, _UNANSWERED = 8, (50, 200), 400, 0.3
 
 
@@ -45,15 +45,15 @@ def mistakes(study: Study) -> None:
                 picks += propagation.next_rows(graph, *known, budget, excluded=picks, seed=seed)
             classes, right = np.unique(truth[picks], return_inverse=True)
             random = np.random.default_rng(seed)
-            slips = random.permutation(len(picks)) < _SLIPS * len(picks)
-            given = (right + slips * random.integers(1, len(classes), len(picks))) % len(classes)
+            flipped = random.permutation(len(picks)) < _FLIPPED_SHARE * len(picks)
+            given = (right + flipped * random.integers(1, len(classes), len(picks))) % len(classes)
             fit = partial(
                 fit_classes, features[picks], duplicates=graph.duplicates[picks], graph=graph
             )
             listed = [doubt.image for doubt in fit(list(classes[given])).doubts]
-            counts += slips[listed].sum(), len(listed)
+            counts += flipped[listed].sum(), len(listed)
             measures = {
-                "Recall (%)": 100 * float(slips[listed].sum() / slips.sum()),
+                "Recall (%)": 100 * float(flipped[listed].sum() / flipped.sum()),
                 "Listed": len(listed),
                 "Listed with none changed": len(fit(list(classes[right])).doubts),
             }

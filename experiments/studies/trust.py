@@ -15,6 +15,7 @@ from experiments.studies.study import Row, Study, report
 from experiments.studies.users import TARGET, USERS, Scene
 from experiments.support.display import Bars
 from ulda_jax import Project, UldaWarning, embed, load_model
+from ulda_jax.images.reports import counted
 
 _SETS = ("seedlings", "steel", "solar 5%", "blood", "miniImageNet", "solar bursts")
 _SITES, _RUNS_A_FOLDER, _MOST_IMAGES, _RARE = 3, 10, 800, 0.008
@@ -52,7 +53,7 @@ def trust(study: Study) -> None:
                 compute = partial(simulate, name, user, images, seeds, study.workdir / "scratch")
                 settings = seeds, images.features.sum()
                 runs[user] += study.remembered(f"{name}_{user}_{start}", settings, compute)
-            print(f"{name}: {seeds[-1] + 1} runs", flush=True)
+            print(f"{name}: {counted(seeds[-1] + 1, 'run')}", flush=True)
         rows += [row for user, some in runs.items() for row in rows_of(f"{name} {user}", some)]
     report(study, rows)
 

@@ -11,6 +11,7 @@ from experiments.support import clusters, options
 from experiments.support.display import Bars
 from ulda_jax import UldaError
 from ulda_jax.images import Folder, scan
+from ulda_jax.images.reports import counted
 from ulda_jax.store import on_all_hosts
 
 Scan = Callable[[], Folder]
@@ -39,5 +40,5 @@ def share_images(values: flags.FlagValues, work: Callable[[flags.FlagValues, Sca
     model, folder = partial(options.model_from, values), values.images
     done = on_all_hosts(folder, model, partial(work, values), Bars())
     if host:
-        print(f"Host {host} embedded {done:,} images. Host 0 has written the output.")
+        print(f"Host {host} embedded {counted(done, 'image')}. Host 0 has written the output.")
     return None

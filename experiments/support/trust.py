@@ -5,6 +5,7 @@ from typing import Any
 
 from experiments.support.display import table
 from ulda_jax import Classifier
+from ulda_jax.images.reports import counted
 from ulda_jax.labelling import ACCURACIES
 
 _MOST_ROWS = 15
@@ -12,10 +13,9 @@ _MOST_CONFUSIONS = 5
 
 
 def of_fit(classifier: Classifier) -> str:
-    kind = "with {:,} tags" if classifier.tagged else "in {:,} classes"
-    lines = [
-        f"{classifier.check.labelled:,} labelled images {kind.format(len(classifier.classes))}."
-    ]
+    count = len(classifier.classes)
+    kind = f"with {counted(count, 'tag')}" if classifier.tagged else f"in {counted(count, 'class')}"
+    lines = [f"{counted(classifier.check.labelled, 'labelled image')} {kind}."]
     if classifier.spread:
         lines.append(
             f"The unlabelled images have {classifier.spread:.0%} of the say in the classifier."
@@ -46,9 +46,8 @@ def of_report(report: Mapping[str, Any]) -> str:
             for name, x in recalls.items()
         ]
         how = "of your own sample" if audit["brought"] else "drawn at random"
-        lines.append(
-            f"\nAudit of {audit['size']:,} images {how}, each predicted without its answer:"
-        )
+        size = counted(audit["size"], "image")
+        lines.append(f"\nAudit of {size} {how}, each predicted without its answer:")
         lines.append(_first(rows, "answers"))
         for confusion in audit["confusions"][:_MOST_CONFUSIONS]:
             lines.append("  {true} taken for {predicted}: {count}".format(**confusion))
@@ -63,7 +62,7 @@ def of_report(report: Mapping[str, Any]) -> str:
     if target := report.get("target"):
         lines.append(
             f"To reach {target['accuracy']:.1%} with {target['confidence']:.0%} confidence, check "
-            f"the {target['rows']:,} rows that are marked in the column `check`."
+            f"the {counted(target['rows'], 'row')} marked in the column `check`."
         )
     if not audit:
         lines.append("To draw one: `ulda suggest --audit=100`.")

@@ -57,7 +57,7 @@ def with_copies(benchmark_folder, tmp_path):
 
 def test_copies_count_once_so_that_no_shot_is_also_a_query(model, benchmark_folder, with_copies):
     evaluator = Evaluator(model, with_copies)
-    with pytest.warns(UldaWarning, match="96 of the 144 images .* are copies"):
+    with pytest.warns(UldaWarning, match="96 of the 144 images .* as copies"):
         results = evaluator.few_shot(**SMALL)
     assert results == evaluate(model, benchmark_folder, **SMALL)
     assert (len(evaluator.features), len(evaluator.labels)) == (48, 48)  # for the linear probe
@@ -88,7 +88,7 @@ def test_isic_is_read_from_its_table_of_diagnoses(model, tmp_path):
     table.write_text("\r\n".join(rows) + "\r\n")
     assert np.sort(DIAGNOSES)[Evaluator(model, tmp_path).labels].tolist() == DIAGNOSES * 2
     (tmp_path / "ISIC2018_Task3_Training_Input/ISIC_0000003.jpg").unlink()
-    with pytest.raises(UldaError, match="such as ISIC_0000003.jpg, are not in"):
+    with pytest.raises(UldaError, match="such as ISIC_0000003.jpg, that cannot be found"):
         evaluate(model, tmp_path)
     table.write_text("image,MEL,NV\nISIC_0000000,1.0,1.0\n")
     with pytest.raises(UldaError, match="not the table that the data set publishes"):

@@ -116,7 +116,7 @@ def test_splits_that_repeat_others_add_only_their_new_images(tmp_path):
 def test_images_with_no_label_are_trained_on_and_never_scored(tmp_path):
     unlabelled = [(DOTS[n], -1) for n in range(30, 40)]
     prepare(tmp_path, {"train": [(DOTS[n], n) for n in range(25)], "unlabelled": unlabelled})
-    with pytest.warns(UldaWarning, match="10 images of tfds:dots have no label, and are trained"):
+    with pytest.warns(UldaWarning, match="tfds:dots has 10 images with no label. Such images"):
         train, val, test = (
             data.load("tfds:dots", s, 8, channels=1, data_dir=tmp_path) for s in SPLITS
         )

@@ -62,9 +62,9 @@ def test_neighbours_go_by_direction_and_begin_with_the_image_itself():
 
 
 def test_impossible_episodes_are_refused_with_the_numbers():
-    with pytest.raises(UldaError, match="needs 5 different images, but there are 3"):
+    with pytest.raises(UldaError, match="needs 5 different images, but the pool has 3"):
         episodes.pretext(3, 5)
-    with pytest.raises(UldaError, match="need 5 classes, but there are 2"):
+    with pytest.raises(UldaError, match="need 5 classes, but the data has 2"):
         episodes.labelled(["a", "b"], 5, 1)
     with pytest.raises(UldaError, match="need 2 images a class.*'b' has 1"):
         episodes.labelled(["a", "a", "b"], 2, 2)

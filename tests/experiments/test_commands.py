@@ -78,7 +78,7 @@ def test_a_table_with_someones_labels_is_never_overwritten(photos, capsys):
         (predict, [MODEL, "--images=photos", "--labels=photos/kind00"], "2 or more classes"),
         (embed, ["--model=photos", "--images=photos"], "not a run folder"),
         (embed, [MODEL, "--images=absent"], "absent does not exist"),
-        (evaluate, [MODEL, "--data=photos"], "need 5 classes, but there are 4"),
+        (evaluate, [MODEL, "--data=photos"], "need 5 classes, but the data has 4"),
         (suggest, [MODEL, "--images=photos", "--budget=0"], "budget must be"),
         (train, ["--flagfile=folder.flags"], "No data was given"),
     ],

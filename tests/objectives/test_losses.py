@@ -86,11 +86,11 @@ def test_the_release_dropout_does_not_depend_on_the_devices():
 
 
 @pytest.mark.parametrize("devices", [1, 2])
-@pytest.mark.parametrize("twins", [False, True])
-def test_many_way_sets_every_image_against_all_but_its_twins(devices, twins):
+@pytest.mark.parametrize("repeats", [False, True])
+def test_many_way_sets_every_image_against_all_but_its_repeats(devices, repeats):
     logits = 10 * (1 - cdist(QUERY.reshape(6, 4), SUPPORT.reshape(6, 4), "cosine"))
     sources = np.array([[0, 0], [1, 7], [2, 2], [3, 3], [4, 4], [5, 5]])
-    if twins:  # the same image twice, and one class's neighbour as another's own image
+    if repeats:  # the same image twice, and one class's neighbour as another's own image
         sources[[3, 5]] = [[0, 0], [7, 5]]
         logits[[0, 3, 1, 5], [3, 0, 5, 1]] = -np.inf
     expected = (cross_entropy(logits, np.arange(6)) + cross_entropy(logits.T, np.arange(6))) / 2

@@ -86,7 +86,7 @@ def test_simclr_of_two_views_is_nt_xent_as_optax_has_it():
     assert loss == pytest.approx(float(expected), rel=1e-3)
 
 
-def test_simclr_sets_each_positive_against_the_negatives_that_are_not_twins():
+def test_simclr_sets_each_positive_against_the_negatives_that_are_not_repeats():
     sources = jnp.array([0, 1, 2, 0, 4, 5]).reshape(2, 3, 1)
     objective = objectives.simclr(temperature=0.5, hidden=16, width=8)
     params, (loss, _) = evaluated(objective, batch_of(PIXELS), sources=sources)

@@ -222,8 +222,8 @@ def test_divergence_is_a_lasting_rise_far_above_the_first_loss(losses, diverged)
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"ways": 49}, "needs 49 different images, but there are 48"),
-        ({"eval_ways": (20,)}, "need 20 classes, but there are 6"),
+        ({"ways": 49}, "needs 49 different images, but the pool has 48"),
+        ({"eval_ways": (20,)}, "need 20 classes, but the data has 6"),
         ({"eval_shots": (6,)}, "need 9 images a class.*has 8"),
         ({"query_augment": ("corp",)}, "Did you mean crop"),
         ({"head": "absent.module:head"}, "Cannot import the head"),

@@ -49,7 +49,7 @@ def test_copies_change_neither_validation_nor_the_results(benchmark_folder, tmp_
     data = shutil.copytree(benchmark_folder, tmp_path / "data")
     for file in [*data.glob("val/*/*"), *data.glob("test/*/[012].png")]:
         shutil.copy(file, file.with_name(f"copy of {file.name}"))
-    with pytest.warns(UldaWarning, match="are copies of another in their class"):
+    with pytest.warns(UldaWarning, match="as copies of another in their class"):
         rows = list(train(tiny_config(data, epochs=1), tmp_path / "copied"))
     assert rows == list(train(tiny_config(benchmark_folder, epochs=1), tmp_path / "clean"))
     copied, clean = (

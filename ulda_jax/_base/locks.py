@@ -69,7 +69,7 @@ def _lost(path: object) -> UldaError:
 
 
 class _BucketLease:
-    """Every write names the generation that it replaces, so of two rivals only one succeeds."""
+    """Every write names the generation that it replaces, so of two writers only one succeeds."""
 
     def __init__(self, path: BucketPath) -> None:
         self._path, self._token = path, uuid.uuid4().hex.encode()

@@ -15,6 +15,7 @@ from ulda_jax.data.datasets import Dataset, open_dataset
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import files_of
+from ulda_jax.images.reports import counted
 from ulda_jax.importers.sheets import read_text
 
 _ISIC = "ISIC2018_Task3_Training_GroundTruth"
@@ -63,8 +64,8 @@ def _source(folder: Path, table: str) -> Source:
     files = {file.name: file for pattern in patterns for file in folder.glob(pattern)}
     if missing := sorted(labels.keys() - files.keys()):
         raise UldaError(
-            f"{len(missing):,} images of {path}, such as {missing[0]}, are not in "
-            f"{' or '.join(patterns)}."
+            f"{path} names {counted(len(missing), 'image')}, such as {missing[0]}, that cannot be "
+            f"found in {' or '.join(patterns)}."
         )
     entries = [Entry(name, label, files[name]) for name, label in sorted(labels.items())]
     return Source.of([path, *files_of(entries)], lambda: entries)

@@ -11,6 +11,7 @@ import numpy as np
 from ulda_jax._base.errors import UldaError
 from ulda_jax.data.cache import Listing, Source
 from ulda_jax.images.decoding import Entry
+from ulda_jax.images.reports import counted
 
 _SHARES = {"train": (0.0, 0.64), "val": (0.64, 0.8), "test": (0.8, 1.0)}
 _MAIN_SPLITS = ("train", "validation", "val", "test")
@@ -139,8 +140,8 @@ def open_prepared(name: str, data_dir: Path | None) -> Prepared:
             remarks = []
             if label is not None and (count := labels.count("")):
                 remarks.append(
-                    f"{count:,} images of tfds:{name} have no label, and are trained on. They may "
-                    "show classes of the val and test splits."
+                    f"tfds:{name} has {counted(count, 'image')} with no label. Such images are "
+                    "trained on, and may show classes of the val and test splits."
                 )
             return Listing(len(labels), entries(), remarks=remarks)
 

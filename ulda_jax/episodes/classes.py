@@ -29,7 +29,9 @@ def check_episodes_fit(
 ) -> None:
     """Refuse labelled episodes that the data cannot fill."""
     if len(classes) < ways:
-        raise UldaError(f"{ways}-way episodes need {ways} classes, but there are {len(classes)}.")
+        raise UldaError(
+            f"{ways}-way episodes need {ways} classes, but the data has {len(classes)}."
+        )
     counts = np.bincount(labels, minlength=len(classes))
     if counts.min() < examples:
         raise UldaError(

@@ -40,7 +40,7 @@ def pretext(pool_size: int, ways: int = 5) -> Sampler:
         `key -> indices[ways, 1]`.
     """
     if pool_size < ways:
-        raise UldaError(f"An episode needs {ways} different images, but there are {pool_size}.")
+        raise UldaError(f"An episode needs {ways} different images, but the pool has {pool_size}.")
     return lambda key: distinct(key, ways, pool_size)[:, None]
 
 
@@ -99,7 +99,7 @@ def clustered(
     usable = (sizes >= examples).sum(axis=1)
     if usable.min() < ways:
         raise UldaError(
-            f"Episodes need {ways} groups of {examples} or more images, but there are "
+            f"Episodes need {ways} groups of {examples} or more images, but the pool has "
             f"{usable.min()}."
         )
 

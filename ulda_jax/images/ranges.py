@@ -106,13 +106,13 @@ def _common_span(found: Sequence[Extent]) -> Range | None:
     starless = [e.starless for e in found if e.starless is not None]
     if 4 * len(starless) >= len(found):
         rest = _highest(starless)
-        high = rest if 0 < stars.OUTSHONE * (rest - low) < high - low else high
+        high = rest if 0 < stars.LEAST_CONTRAST * (rest - low) < high - low else high
     return low, high
 
 
 def _highest(values: Sequence[float]) -> float:
-    strays = math.ceil(len(values) / 20) if len(values) >= 5 else 0
-    return sorted(values)[-1 - strays]
+    outliers = math.ceil(len(values) / 20) if len(values) >= 5 else 0
+    return sorted(values)[-1 - outliers]
 
 
 def _usual(low: float, high: float, floating: bool) -> Range:

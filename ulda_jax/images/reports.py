@@ -81,7 +81,8 @@ def counted(count: int, noun: str) -> str:
     Returns:
         Such as `1 image` or `2,000 images`.
     """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def listed(items: list[str], most: int, separator: str = ", ") -> str:

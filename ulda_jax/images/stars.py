@@ -2,7 +2,7 @@
 
 import numpy as np
 
-OUTSHONE = 16  # a star is more than this many times as bright as the rest
+LEAST_CONTRAST = 16  # a star is more than this many times as bright as the rest
 _STAR_PIXELS = 80  # the most that are half as bright as its peak: 10 across
 _SIGMAS_PER_DEVIATION = 1.4826  # of a normal distribution, per median absolute deviation
 
@@ -20,7 +20,7 @@ def high_without_stars(plane: np.ndarray, high: float, step: int) -> float | Non
         None if it has only noise and at most one small object.
     """
     sky, spread = float(np.nanmedian(plane)), _spread(plane)
-    if high - sky <= OUTSHONE * spread:  # nothing outshines the rest
+    if high - sky <= LEAST_CONTRAST * spread:  # nothing outshines the rest
         return high if has_structure(plane) else None
     from scipy import ndimage  # slow to import
 
@@ -36,7 +36,7 @@ def high_without_stars(plane: np.ndarray, high: float, step: int) -> float | Non
         levels.append(np.nanquantile(rest, 0.98))
     if len(small := peaks[is_plain & is_small]) > 1:
         faint = np.quantile(small, 0.25, method="lower")
-        if not levels or faint - sky < OUTSHONE * (max(levels) - sky):
+        if not levels or faint - sky < LEAST_CONTRAST * (max(levels) - sky):
             levels.append(faint)
     return float(max(levels)) if levels else None
 

@@ -14,7 +14,7 @@ from ulda_jax._base.types import (
     Tree,
 )
 from ulda_jax.backbones.embedder import Embedder
-from ulda_jax.objectives.common import axis_of, classification, embedded_views, twins
+from ulda_jax.objectives.common import axis_of, classification, embedded_views, same_source
 
 
 def many_way(head: AnyHead, *, initial_scale: float = 10.0) -> Objective:
@@ -35,19 +35,21 @@ def many_way(head: AnyHead, *, initial_scale: float = 10.0) -> Objective:
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:
         views = embedded_views(embed, episodes)
         axis_name, (local, turns) = axis_of(embed), views.shape[:2]
-        everyone = collectives.gather(views, axis_name)
+        gathered = collectives.gather(views, axis_name)
         logits = params["scale"] * jnp.stack(
             [
                 head(
-                    everyone[:, turn],
-                    jnp.eye(len(everyone)),
+                    gathered[:, turn],
+                    jnp.eye(len(gathered)),
                     jnp.delete(views, turn, axis=1).reshape(local * (turns - 1), -1),
                 )
                 for turn in range(turns)
             ]
         )
         classes = collectives.position(axis_name) * local + jnp.arange(local)
-        logits = jnp.where(jnp.repeat(twins(embed, episodes), turns - 1, axis=0), -jnp.inf, logits)
+        logits = jnp.where(
+            jnp.repeat(same_source(embed, episodes), turns - 1, axis=0), -jnp.inf, logits
+        )
         labels = jnp.tile(jnp.repeat(classes, turns - 1), (turns, 1))
         total, accuracy = classification(logits, labels)
         return total, {"accuracy": accuracy, "scale": params["scale"]}

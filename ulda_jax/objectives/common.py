@@ -41,7 +41,7 @@ def embedded_views(embed: Embed, episodes: Episode) -> Float[Array, "classes vie
     return jnp.concatenate([f.reshape(count * ways, -1, f.shape[-1]) for f in sets], axis=1)
 
 
-def twins(embed: Embed, episodes: Episode) -> Bool[Array, "classes all_classes"]:
+def same_source(embed: Embed, episodes: Episode) -> Bool[Array, "classes all_classes"]:
     """For each of these classes, the step's other classes that were made from the same thing."""
     axis_name, (count, _, ways) = axis_of(embed), episodes.targets.shape
     sources = embed.sources if isinstance(embed, Embedder) else None
@@ -54,7 +54,7 @@ def twins(embed: Embed, episodes: Episode) -> Bool[Array, "classes all_classes"]
             )
         return jnp.zeros((ways, ways), bool)
     sources = sources.reshape(count * ways, -1)
-    everyone = collectives.gather(sources, axis_name)
-    shared = (sources[:, None, :, None] == everyone[None, :, None, :]).any(axis=(2, 3))
+    gathered = collectives.gather(sources, axis_name)
+    shared = (sources[:, None, :, None] == gathered[None, :, None, :]).any(axis=(2, 3))
     classes = collectives.position(axis_name) * len(sources) + jnp.arange(len(sources))
-    return shared & (classes[:, None] != jnp.arange(len(everyone)))
+    return shared & (classes[:, None] != jnp.arange(len(gathered)))

@@ -8,7 +8,7 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import Episode, Loss, Objective, Tree
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.geometry.vectors import unit
-from ulda_jax.objectives.common import twins
+from ulda_jax.objectives.common import same_source
 from ulda_jax.objectives.projection import MLP, apply, collapse_metrics, new_params, pooled_views
 
 _NEVER = -1e9  # finite, so that a view with no negatives has a gradient
@@ -27,9 +27,9 @@ def nt_xent(projections: Array, same_source: Array, temperature: float) -> tuple
     """The loss, and the per cent of positives that are nearer than every negative."""
     cosines, positive, negative = similarities(projections, same_source)
     logits = cosines / temperature
-    rivals = jnp.where(negative, logits, _NEVER)
-    losses = jax.nn.softplus(jax.nn.logsumexp(rivals, axis=1, keepdims=True) - logits)
-    wins = logits > rivals.max(axis=1, keepdims=True)
+    negative_logits = jnp.where(negative, logits, _NEVER)
+    losses = jax.nn.softplus(jax.nn.logsumexp(negative_logits, axis=1, keepdims=True) - logits)
+    wins = logits > negative_logits.max(axis=1, keepdims=True)
     return losses.mean(where=positive), 100 * wins.mean(where=positive)
 
 
@@ -60,7 +60,7 @@ def simclr(
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:
         features = pooled_views(embed, episodes, pooled_channels)
         projections = apply(projector, params["projector"], features)
-        total, accuracy = nt_xent(projections, twins(embed, episodes), temperature)
+        total, accuracy = nt_xent(projections, same_source(embed, episodes), temperature)
         return total, {"accuracy": accuracy, **collapse_metrics(features, projections)}
 
     return Objective(init, loss)

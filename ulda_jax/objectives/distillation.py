@@ -13,7 +13,7 @@ from ulda_jax.backbones.base import infer, on_axis
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.geometry.vectors import dot, unit
 from ulda_jax.objectives.bootstrap import check_momentum, followed, followed_by
-from ulda_jax.objectives.common import twins
+from ulda_jax.objectives.common import same_source
 from ulda_jax.objectives.projection import MLP, apply, new_params, pooled_views
 from ulda_jax.objectives.siamese import Student, unisiam_loss
 
@@ -101,7 +101,8 @@ def distil(
         else:
             targets = pooled_views(followed_by(embed, state), episodes, pooled_channels)
         targets = jax.lax.stop_gradient(unit(targets - targets.mean(axis=(0, 1))))
-        features, same = pooled_views(embed, episodes, pooled_channels), twins(embed, episodes)
+        features = pooled_views(embed, episodes, pooled_channels)
+        same = same_source(embed, episodes)
         own, metrics = unisiam_loss(student, params, features, same, uniformity_weight, temperature)
         guesses = apply(imitator(targets.shape[-1]), params["imitator"], features)
         agreement = dot(unit(guesses), targets).mean()

@@ -9,7 +9,7 @@ from ulda_jax._base.types import Episode, StatefulObjective, Tree
 from ulda_jax.augment.masking import patch_mask
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.objectives.bootstrap import check_momentum, followed, teacher_of, teacher_targets
-from ulda_jax.objectives.common import twins
+from ulda_jax.objectives.common import same_source
 from ulda_jax.objectives.memory import Memory
 from ulda_jax.objectives.projection import collapse_metrics, pooled_views
 from ulda_jax.objectives.siamese import Student, alignment, uniformity
@@ -86,11 +86,11 @@ def beclr(
         features = pooled_views(embed, _masked(key, episodes, mask), pooled_channels)
         projections, predictions = student(params, features)
         aligned = alignment(predictions, enhanced)
-        crowded = uniformity(projections, twins(embed, episodes), temperature)
-        metrics = {"alignment": aligned, "uniformity": crowded, "neighbours": found.mean()}
+        uniform = uniformity(projections, same_source(embed, episodes), temperature)
+        metrics = {"alignment": aligned, "uniformity": uniform, "neighbours": found.mean()}
         metrics |= collapse_metrics(features, projections)
         later = {"memory": state["memory"].added(targets[:, 0]), "steps": state["steps"] + 1}
-        return uniformity_weight * crowded - aligned, metrics, state | later
+        return uniformity_weight * uniform - aligned, metrics, state | later
 
     def after_update(state: Tree, params: Tree, variables: Tree) -> Tree:
         teacher = followed(state["teacher"], teacher_of(params, variables), momentum)

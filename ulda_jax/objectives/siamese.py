@@ -10,7 +10,7 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.types import Episode, Loss, Objective, Tree
 from ulda_jax.backbones.embedder import Embedder
 from ulda_jax.geometry.vectors import unit
-from ulda_jax.objectives.common import twins
+from ulda_jax.objectives.common import same_source
 from ulda_jax.objectives.contrastive import similarities
 from ulda_jax.objectives.projection import MLP, apply, collapse_metrics, new_params, pooled_views
 
@@ -57,9 +57,9 @@ def unisiam_loss(
 ) -> Loss:
     projections, predictions = student(params, features)
     aligned = alignment(predictions, unit(projections))
-    crowded = uniformity(projections, same, temperature)
-    metrics = {"alignment": aligned, "uniformity": crowded}
-    return weight * crowded - aligned, metrics | collapse_metrics(features, projections)
+    uniform = uniformity(projections, same, temperature)
+    metrics = {"alignment": aligned, "uniformity": uniform}
+    return weight * uniform - aligned, metrics | collapse_metrics(features, projections)
 
 
 def unisiam(
@@ -83,7 +83,8 @@ def unisiam(
     student = Student.of_unisiam(width)
 
     def loss(params: Tree, embed: Embedder, episodes: Episode, key: Array) -> Loss:
-        features, same = pooled_views(embed, episodes, pooled_channels), twins(embed, episodes)
+        features = pooled_views(embed, episodes, pooled_channels)
+        same = same_source(embed, episodes)
         return unisiam_loss(student, params, features, same, uniformity_weight, temperature)
 
     return Objective(lambda key, size: student.init(key, pooled_channels or size), loss)

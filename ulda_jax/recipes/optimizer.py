@@ -30,8 +30,8 @@ def _decay(schedule: str, total: int) -> np.ndarray:
 
 def learning_rates(config: Config, restarts: Sequence[int] = ()) -> np.ndarray:
     """Each step's rate. The schedule begins again at `restarts`, where a finished run went on."""
-    legs = pairwise([0, *restarts, config.total_steps])
-    decay = np.concatenate([_decay(config.schedule, stop - start) for start, stop in legs])
+    phases = pairwise([0, *restarts, config.total_steps])
+    decay = np.concatenate([_decay(config.schedule, stop - start) for start, stop in phases])
     return (config.learning_rate * decay).astype(np.float32)
 
 

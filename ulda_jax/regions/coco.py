@@ -40,10 +40,10 @@ def read(document: dict[str, Any], name: str) -> Annotations:
     ids = [str(image["id"]) for image in document["images"]]
     if len(set(ids)) < len(ids):
         raise ValueError("two of its images have one id")
-    if strays := marks.keys() - set(ids):
-        raise ValueError(f"a box is in image {min(strays)}, which it does not list")
+    if unlisted := marks.keys() - set(ids):
+        raise ValueError(f"a box is in image {min(unlisted)}, which it does not list")
     if crowds:
-        warn(f"{name} marks {crowds:,} of its boxes as crowds, and those are left out.")
+        warn(f"{name} marks {crowds:,} of its boxes as crowds, and crowds are left out.")
     images = [
         Marked([str(image["file_name"])], marks[key], _size(image))
         for key, image in zip(ids, document["images"], strict=True)

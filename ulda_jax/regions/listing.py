@@ -109,7 +109,7 @@ def _from_tiles(folder: Folder, side: int, progress: Progress) -> Folder:
             skipped[entry.name] = str(error)
     looked_at = sum(len(tiles.grid(frames[name].upright, side)) for name in marks)
     if blank := looked_at - sum(map(len, marks.values())):
-        warn(f"{blank:,} of the {looked_at:,} tiles of {folder} are blank, and are left out.")
+        warn(f"Left out {blank:,} of {counted(looked_at, 'tile')} of {folder} as blank.")
     return _listed(folder, Annotations("tiles", (), None), marks, frames, skipped)
 
 

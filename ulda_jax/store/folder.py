@@ -39,7 +39,7 @@ class Record(NamedTuple):
     preprocessing: Preprocessing
     backbone_settings: Mapping[str, Any]
     objects: Sequence[str] = ()
-    masks_twins: bool = True
+    masks_twins: bool = True  # an image that a step draws twice is not set against itself
     restarts: Sequence[int] = ()
     fitted_to_minutes: float = 0.0
     validation_ways: int = Config.val_ways

@@ -49,7 +49,7 @@ class Feed:
         sampler: StatefulSampler,
         pixels: DiskArray,
         group: DeviceGroup,
-        masks_twins: bool = True,
+        masks_repeats: bool = True,
     ) -> None:
         self._episodes, self._pixels, self._seed = group.episodes, pixels, config.seed
         shared = jax.process_count() > 1 or (
@@ -61,7 +61,7 @@ class Feed:
         def draw(state: Tree, seed: Array, first: Array) -> Tree:
             def episode(key: Array, number: Tree) -> Tree:
                 indices = sampler.draw(state, key)
-                if masks_twins:
+                if masks_repeats:
                     return indices, sampler.sources(state, indices)
                 return indices, number * len(indices) + np.arange(len(indices))[:, None]
 

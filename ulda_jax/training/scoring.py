@@ -13,6 +13,7 @@ from ulda_jax.data.datasets import Dataset
 from ulda_jax.episodes.copies import distinct_rows
 from ulda_jax.evaluation import Protocol, Result, score_episodes
 from ulda_jax.images.preprocessing import Preprocessing
+from ulda_jax.images.reports import counted
 from ulda_jax.recipes import parts
 from ulda_jax.recipes.config import Config
 from ulda_jax.store.metrics import Metrics
@@ -34,8 +35,8 @@ class ScoredImages(NamedTuple):
         rows = np.arange(count) if benchmark else distinct_rows(images.pixels, images.labels)
         if len(rows) < count:
             warn(
-                f"{count - len(rows):,} of the {count:,} images of {images.name} are copies of "
-                "another in their class, and are left out of the scores."
+                f"The scores leave out {count - len(rows):,} of the {count:,} images of "
+                f"{images.name}, as copies of another in their class."
             )
         return cls(images, rows)
 
@@ -65,9 +66,9 @@ def seen_classes(images: ImageSet, shared: list[str]) -> dict[str, Any]:
     if not shared:
         return {"shared_classes": []}
     message = (
-        f"{len(shared):,} of the {len(images.classes):,} classes of {images.name}, such as "
-        f"'{shared[0]}', are also in the training images. They are not unseen classes, so this is "
-        "no few-shot result."
+        f"The training images include {len(shared):,} of the {len(images.classes):,} classes of "
+        f"{images.name}, such as '{shared[0]}'. Those are not unseen classes, so this is no "
+        "few-shot result."
     )
     warn(message)
     return {"shared_classes": shared, "warning": message}
@@ -89,8 +90,8 @@ def _closing_protocol(config: Config, scored: ScoredImages) -> Protocol:
     if fitted != asked:
         warn(
             f"{images.name} has {len(images.classes)} classes, the smallest of {smallest} images. "
-            f"It is scored with {max(fitted.ways)} ways, up to {max(fitted.shots)} shots and "
-            f"{fitted.queries} queries."
+            f"It is scored with {max(fitted.ways)} ways, up to "
+            f"{counted(max(fitted.shots), 'shot')} and {counted(fitted.queries, 'query image')}."
         )
     return fitted
 

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def record_v1_to_v2(content: dict[str, Any]) -> dict[str, Any]:
-    """A version 1 run goes on by its own rules: twins are not masked, and no range is shared."""
+    """A version 1 run goes on by its own rules: it masks no repeated image, and shares no range."""
     config = content["config"]
     return content | {
         "format_version": 2,
