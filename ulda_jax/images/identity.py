@@ -5,13 +5,17 @@ picture, and so would any comparison that lets a single cell differ much.
 """
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy  # which loads `spatial` only when it is used
 
-from ulda_jax.images.decoding import Entry, decode_all
+from ulda_jax._base.files import cache_dir
+from ulda_jax._base.records import Records
+from ulda_jax.images import survey
+from ulda_jax.images.decoding import Entry, by_image, decode_all
 from ulda_jax.images.preprocessing import EACH, Preprocessing
+from ulda_jax.images.reading import DECODING_VERSION
 
 _CELLS, _PIXELS_A_CELL = 16, 4
 _MOST_LEVELS, _MOST_OF_CONTRAST = 2.5, 0.04  # by which saving again may move a cell
@@ -19,7 +23,18 @@ _MOST_LEVELS, _MOST_OF_CONTRAST = 2.5, 0.04  # by which saving again may move a 
 
 def perceptual_hashes(entries: Sequence[Entry]) -> dict[str, str]:
     """By name. An image that cannot be read has none, nor has one that is blank."""
-    hashes, how = {}, Preprocessing(_CELLS * _PIXELS_A_CELL, 1, pixel_range=EACH)
+    keys = {entry.name: x for entry, x in zip(entries, survey.digests(entries), strict=True)}
+    cached = Records(cache_dir("survey") / f"hashes-{DECODING_VERSION}.sqlite")
+    known = cached.get(list(keys.values()))
+    new = [entry for entry in entries if keys[entry.name] not in known]
+    found = {keys[name]: x for name, x in _hashes([new[at] for at in by_image(new)])}
+    cached.put(found)
+    known |= found
+    return {name: known[key].decode() for name, key in keys.items() if key in known}
+
+
+def _hashes(entries: Sequence[Entry]) -> Iterator[tuple[str, bytes]]:
+    how = Preprocessing(_CELLS * _PIXELS_A_CELL, 1, pixel_range=EACH)
     for window in decode_all(entries, len(entries), how) if entries else ():
         cells = window.pixels.reshape(-1, *(_CELLS, _PIXELS_A_CELL) * 2).mean(axis=(2, 4))
         for entry, levels in zip(window.entries, cells, strict=True):
@@ -27,8 +42,7 @@ def perceptual_hashes(entries: Sequence[Entry]) -> dict[str, str]:
                 # Stored from its darkest to its brightest, so that a dim picture keeps its detail.
                 low, high = np.floor(levels.min()), np.ceil(levels.max())
                 stored = np.r_[low, high, 255 * (levels.ravel() - low) / (high - low)]
-                hashes[entry.name] = base64.b64encode(stored.round().astype(np.uint8)).decode()
-    return hashes
+                yield entry.name, base64.b64encode(stored.round().astype(np.uint8))
 
 
 def look_alike(wanted: Sequence[str], among: Sequence[str]) -> list[int | None]:

@@ -119,7 +119,7 @@ def stamps_of(entries: Sequence[Entry]) -> dict[str, bytes]:
         By name, something that changes whenever the file does.
     """
     cwd = str(Path.cwd())
-    return {entry.name: _stamp(entry.content, cwd) for entry in entries}
+    return {entry.name: _stamp(whole_of(entry.content), cwd) for entry in entries}
 
 
 def still_holds(facts: Facts, entry: Entry) -> bool:

@@ -204,6 +204,11 @@ def _from_table(table: Table, images: ImageIndex) -> Source:
         return Source(table.source, said, list(table.columns.tags), None, True, checks)
     if passed_over := table.columns.not_tags():
         warn(f"In {table.source}, these columns are not of yes and no, so no tags: {passed_over}.")
+    return from_rows(table)
+
+
+def from_rows(table: Table) -> Source:
+    """What a table of labels says, row by row."""
     name = str(table.source)
     said = [
         Statement(row.typed, row.answer(), f"{name}, row {row.number}", *_origin(row), line)

@@ -76,32 +76,29 @@ class Draft:
         **details: Any,
     ) -> None:
         """Add an event that replaces just these answers, and keeps the cells that they agree on."""
-        cells, kept = None, set[str]()
+        cells, unchecked = None, set[str]()
         if changes is not None:
-            said = [pair for head in replaced for pair in answered(head.cells).items()]
-            before = dict(said)
-            before = {c: x for c, x in before.items() if all(x == y for d, y in said if c == d)}
-            cells = {column: text for column, text in {**before, **changes}.items() if text}
-            kept = {c for head in replaced for c in head.accepted}
+            cells = {c: text for c, text in {**_agreed(replaced), **changes}.items() if text}
+            unchecked = {c for head in replaced for c in head.accepted}
             if origin == AUDIT:  # an imported tag that it leaves alone is still unchecked
-                kept |= {
-                    c for head in replaced if head.origin == IMPORTED for c in head.cells or ()
-                }
-            kept -= changes.keys()
-            kept = kept.union(changes if origin == ACCEPTED else accepted) & answered(cells).keys()
+                imported = (head for head in replaced if head.origin == IMPORTED)
+                unchecked.update(c for head in imported for c in head.cells or ())
+            unchecked -= changes.keys()
+            unchecked.update(changes if origin == ACCEPTED else accepted)
+            unchecked &= answered(cells).keys()
         # A picture that is gone is known only by what was said of it.
         there = self.locator.images.entry(name) or not (heads := self.standing.heads(name))
         picture = Picture("") if there else self.history.picture(heads[0])
-        replaces, accepted = [head.id for head in replaced] or (), sorted(kept) or ()
+        replaces, accepted = [head.id for head in replaced] or (), sorted(unchecked) or ()
         event = Event(
             new_id(), picture, cells, origin, self.labeller, self.time, replaces, accepted
         )
         self.events.setdefault(name, []).append(event._replace(**details))
 
-    def batch(self) -> tuple[Batch, list[str]] | None:
-        """The batch and the name of each event's picture, if anything has changed."""
+    def batches(self) -> list[Batch]:
+        """The one batch that it makes, or none if nothing has changed."""
         if not (self.events or self.fields):
-            return None
+            return []
         names = [name for name, events in self.events.items() for _ in events]
         drafted = (event for events in self.events.values() for event in events)
         events = [
@@ -110,15 +107,13 @@ class Draft:
         ]
         answers = [answered(event.cells) for event in events]
         classes = list(dict.fromkeys(cells[LABEL] for cells in answers if LABEL in cells))
-        tags = [
-            c.removeprefix(TAG) for c in dict.fromkeys(c for x in answers for c in x if c != LABEL)
-        ]
-        tags = list(dict.fromkeys([*self.fields.get("tags", self.standing.tags), *tags]))
+        used = (c.removeprefix(TAG) for cells in answers for c in cells if c != LABEL)
+        tags = list(dict.fromkeys([*self.fields.get("tags", self.standing.tags), *used]))
         self._check(classes, tags)
         fields: dict[str, Any] = self.fields | {"events": events or (), "keys": self._keys(classes)}
         fields |= {"tags": tags} if tags != list(self.standing.tags) else {}
         parents, action = list(self.history.tips), CHECK if self._is_check(events) else self.action
-        return Batch(self.id, parents, action, self.labeller, self.time, **fields), names
+        return [Batch(self.id, parents, action, self.labeller, self.time, **fields)]
 
     def _is_check(self, events: Sequence[Event]) -> bool:
         if not events or self.checks is not None:
@@ -156,3 +151,9 @@ class Draft:
         for tag in (*tags, *renamed) if tags else ():
             if tag not in self.standing.tags and tag not in self.fields.get("tags", ()):
                 check_tag_name(tag)
+
+
+def _agreed(events: Sequence[Event]) -> dict[str, str]:
+    """The cells for which no two of some answers differ."""
+    said = [pair for event in events for pair in answered(event.cells).items()]
+    return {c: text for c, text in said if all(text == other for d, other in said if c == d)}

@@ -85,8 +85,12 @@ class Batch(NamedTuple):
 
 
 def format_batch(batch: Batch) -> str:
-    fields = _set_fields(batch._replace(events=[*map(_set_fields, batch.events)] or ()))  # type: ignore[list-item]
-    return json.dumps(fields | ({"draw": batch.draw._asdict()} if batch.draw else {})) + "\n"
+    fields = _set_fields(batch)
+    if batch.events:
+        fields["events"] = list(map(_set_fields, batch.events))
+    if batch.draw:
+        fields["draw"] = batch.draw._asdict()
+    return json.dumps(fields) + "\n"
 
 
 def parse_batch(fields: dict[str, Any]) -> Batch:

@@ -17,8 +17,10 @@ class History:
         self.place: dict[str, int] = {}  # of each batch, in the order in which we learned of them
         self.undone: set[str] = set()
         self.hashes: dict[str, tuple[str, str]] = {}  # by digest, with the time that it was taken
-        self.digests: dict[str, str] = {}
-        self.said: dict[tuple[str, str], str] = {}  # by source and path, the row's last checksum
+        self.digests: dict[str, str] = {}  # by event, for pictures that were read only after it
+        self.without_digest: set[str] = set()  # the events whose pictures are yet to be read
+        # For a source's row, the checksum of what it last said in each labeller's copy.
+        self.said: dict[tuple[str, str], dict[str, str]] = {}
         self._renames: list[Batch] = []
         self._renames_seen: dict[str, frozenset[str]] = {}
         for batch in batches:
@@ -28,42 +30,49 @@ class History:
     def version(self) -> str:
         return self.tips[-1] if self.tips else ""
 
-    def add(self, batch: Batch) -> bool:
-        """Returns whether it is new."""
+    def add(self, batch: Batch) -> None:
         if batch.id in self.batches:
-            return False
-        if not all(parent in self.batches for parent in batch.parents):  # a line was lost
-            batch = batch._replace(parents=list(self.tips))
+            return
+        parents = [parent for parent in batch.parents if parent in self.batches]
+        seen = frozenset[str]().union(*(self._renames_seen[parent] for parent in parents))
+        if len(parents) < len(batch.parents):  # a line was lost. Its names were likely the latest
+            batch, seen = batch._replace(parents=parents), frozenset(x.id for x in self._renames)
         self.batches[batch.id], self.place[batch.id] = batch, len(self.place)
-        self.tips = [*(tip for tip in self.tips if tip not in batch.parents), batch.id]
-        seen = frozenset([batch.id] if batch.rename else [])
-        self._renames_seen[batch.id] = seen.union(*(self._renames_seen[x] for x in batch.parents))
-        self._renames += [batch] if batch.rename else []
+        self.tips = [*(tip for tip in self.tips if tip not in parents), batch.id]
+        self._renames_seen[batch.id] = seen | {batch.id} if batch.rename else seen
+        if batch.rename:
+            self._renames = sorted([*self._renames, batch], key=lambda x: (x.time, x.id))
         for event in batch.events:
             if known := self.events.get(event.id):  # it also came by a table, which says less
                 event = known._replace(replaces=sorted({*known.replaces, *event.replaces}))
             self.events[event.id] = event
             self.batch_of.setdefault(event.id, batch.id)
             if event.row:
-                self.said[event.source, event.row[0]] = event.row[1]
-        self.undone.update(batch.undoes)
+                self.said.setdefault((event.source, event.row[0]), {})[event.labeller] = event.row[
+                    1
+                ]
+            if not event.picture.digest and event.id not in self.digests:
+                self.without_digest.add(event.id)
+        undone = (self.batches[x] for x in batch.undoes if x in self.batches)
+        self.undone.update(batch.undoes, (event.id for one in undone for event in one.events))
         self.learn(batch)
-        return True
 
     def learn(self, batch: Batch) -> None:
         """Take in what a batch tells of pictures."""
         self.hashes.update({digest: (x, batch.time) for digest, x in batch.hashes.items()})
         self.digests.update(batch.digests)
+        self.without_digest.difference_update(batch.digests)
 
-    def at(self, version: str) -> "History":
-        """As it was for whoever had that version."""
+    def at(self, version: str, events: Collection[str] | None = None) -> "History":
+        """As it was for whoever had that version: with all its events, or only with these."""
         wanted, batches = {version}, []
         for batch in reversed(self.batches.values()):
             if batch.id in wanted:
                 wanted.update(batch.parents)
-                batches.append(batch)
+                kept = [event for event in batch.events if events is None or event.id in events]
+                batches.append(batch._replace(events=kept, hashes={}, digests={}))
         earlier = History(reversed(batches))
-        earlier.digests = self.digests
+        earlier.hashes, earlier.digests = self.hashes, self.digests
         return earlier
 
     def picture(self, event: Event) -> Picture:
@@ -89,7 +98,7 @@ class History:
     def renamed(self, name: str, since: str = "") -> str:
         """Today's name for what a class or tag was called in a version, or at first."""
         seen = self._renames_seen.get(since, frozenset())
-        for batch in sorted(self._renames, key=lambda batch: (batch.time, batch.id)):
+        for batch in self._renames:
             if batch.rename[0] == name and batch.id not in seen and batch.id not in self.undone:
                 name = batch.rename[1]
         return name

@@ -1,10 +1,12 @@
-"""Turning what a saved table or any other source says into a draft's events."""
+"""Turning what a saved table or any other source says into one batch of events."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ulda_jax._base.errors import UldaError, warn
+from ulda_jax._base.errors import warn
+from ulda_jax.images.reports import counted
 from ulda_jax.importers.autoformat import unformatted
 from ulda_jax.importers.cells import (
     ACCEPTED,
@@ -16,275 +18,253 @@ from ulda_jax.importers.cells import (
     TYPED,
     Cells,
     answered,
+    checksum,
 )
 from ulda_jax.importers.sources import Source, Statement
 from ulda_jax.importers.spellings import respelling
-from ulda_jax.record.drafts import Draft
-from ulda_jax.record.events import Picture
-from ulda_jax.record.merge import Case, SavedRow, Verdict, Version, changes, merge
-from ulda_jax.record.stamps import Stamp, checksum, parse_stamp, path_checksum
-from ulda_jax.record.standing import Standing
-from ulda_jax.record.version_1 import migrated_id
+from ulda_jax.record.events import IMPORT, Event, Picture
+from ulda_jax.record.ledger import Ledger
+from ulda_jax.record.merge import Case, SavedRow, Verdict, changes, merge
+from ulda_jax.record.saved_rows import saved_rows, without_stamps
+from ulda_jax.record.stamps import Stamp, parse_stamp
+from ulda_jax.record.standing import Row
+
+
+class Rest(NamedTuple):
+    """Of a table of which only some lines were parsed. The others are as we would write them."""
+
+    version: str  # that they name
+    lacking: Mapping[str, str]  # our rows that are not among them: by event, the picture's name
 
 
 class Taken(NamedTuple):
     rows: list[SavedRow]
+    versions: set[str]  # all that the source names
+    batch: str  # empty if it said nothing new
     restored: list[str]  # the pictures whose later answers the source lacks
     erased: list[str]  # those whose answers it takes away
 
+    @property
+    def audited(self) -> list[str]:
+        return [row.name for row in self.rows if row.statement.origin == AUDIT]
+
 
 class Intake:
-    """Adds to a draft what is new in one source. Only the table that is `kept` can delete."""
+    """Adds to a ledger what is new in one source. Only the table that is `kept` can delete.
 
-    def __init__(self, draft: Draft, source: Source, title: str, kept: bool) -> None:
-        self._draft, self._source, self._title, self._kept = draft, source, title, kept
-        self._history, self._standing, self._locator = draft.history, draft.standing, draft.locator
-        self._at = cache(self._standing_at)
-        self._rows_at = cache(self._rows_in)
+    Each event notes the `source` and the `row` that it came from, so a row counts once, however
+    often it is saved or given again. A copy of the kept table goes by its version, as the source,
+    and its answers are the labeller's. Any other source and its answers go by its `title`.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        source: Source,
+        title: str,
+        kept: bool = False,
+        rest: Rest | None = None,
+    ) -> None:
+        self._ledger, self._source, self._kept, self._rest = ledger, source, kept, rest
+        self._history, self._standing = ledger.history, ledger.standing
+        self._rows = saved_rows(source, ledger)
+        self._named = {row.stamp.version for row in self._rows if row.stamp}
+        self._named |= {rest.version} if rest else set()
+        if kept and not self._named and self._history.events:
+            self._rows = without_stamps(self._rows, ledger)
+        known = [version for version in self._named if version in self._history.batches]
+        self._names = {*rest.lacking.values(), *(x.name for x in self._rows)} if rest else None
+        self._versions = {version: ledger.standing_at(version, self._names) for version in known}
+        self._copy = max(known, key=self._history.place.__getitem__, default="")
+        self._is_ours = kept and bool(self._copy)
+        self._title = title
+        self._said_by = self._copy if self._is_ours else title
+        self._labeller = ledger.labeller if self._is_ours else title
+        action = "edit the table" if self._is_ours else IMPORT
+        self._draft = ledger.draft(action, checks=source.checks or None)
 
     def take(self) -> Taken:
-        rows, history = self._named_rows(), self._history
-        named = {row.stamp.version for row in rows if row.stamp} & history.batches.keys()
-        versions = sorted(named, key=history.place.__getitem__)
-        self._copy = versions[-1] if versions else ""
-        verdicts = list(merge(rows, versions, self._rows_at, self._rows_at(history.version)))
+        verdicts, restored = self._verdicts(), []
         self._meant = self._spelling(verdicts)
         self._take_tags()
-        taken, moved = Taken(rows, [], []), {s.stamp for s in self._source.statements}
         for case, name, saved, base in verdicts:
             if case == Case.ELSEWHERE and saved:
                 (self._correct if self._source.predictions else self._add)(saved)
-            elif case == Case.EDITED and saved and base:
-                self._edit(saved, base.event.cells, [head.id for head in base.heads])
-            elif case == Case.DELETED and base and self._kept:
-                if self._is_news(self._copy, row := (base.event.id, "")):
-                    self._draft.add(name, None, TYPED, base.heads, source=self._copy, row=row)
-            elif case == Case.PUT_BACK or (base and self._is_outdated(name, base.event.cells)):
-                taken.restored.append(name)
-        moved = (
-            {stamp.event for text in moved if (stamp := parse_stamp(text))}
-            if self._draft.events
-            else moved
-        )
-        for name, events in self._draft.events.items():
-            before = self._standing.event(name)
-            lost = before and answered(before.cells).keys() - answered(events[-1].cells).keys()
-            if before and lost and before.id in events[-1].replaces:
-                # A row whose path was repaired has only moved.
-                taken.erased.extend(
-                    [name] * (events[-1].cells is not None or before.id not in moved)
-                )
+            elif case == Case.EDITED and saved and saved.stamp and base:
+                self._edit(saved, saved.stamp, base)
+            elif case == Case.DELETED and base:
+                self._delete(name, base)
+            elif case == Case.PUT_BACK or (base and not self._stands(name, base.event.cells)):
+                restored.append(name)
         if self._draft.events:
             self._draft.fields["keys"] = self._source.keys()
-        return taken
-
-    def _standing_at(self, version: str) -> Standing:
-        if version == self._history.version:
-            return self._standing
-        hashes = self._history.hashes
-        return Standing.of(self._history.at(version), lambda x: self._locator.names(x, hashes))
-
-    def _rows_in(self, version: str) -> Version:
-        rows = self._at(version).rows.items()
-        return {row.event.id: (name, row) for name, some in rows for row in some}
-
-    def _is_outdated(self, name: str, cells: Cells | None) -> bool:
-        return all(row.event.cells != cells for row in self._standing.rows.get(name, ()))
-
-    def _is_news(self, source: str, row: Sequence[str]) -> bool:
-        """A source's row counts once, however often the source is saved or given again."""
-        return self._history.said.get((source, row[0])) != row[1]
-
-    def _named_rows(self) -> list[SavedRow]:
-        """A stamped row is about the picture that it was written for, wherever that is now."""
-        history, statements = self._history, self._source.statements
-        stamps, pictures = self._stamps(), dict[int, Picture]()
-        for at, (statement, stamp) in enumerate(zip(statements, stamps, strict=True)):
-            if stamp and stamp.path == path_checksum(statement.path):
-                event = history.events.get(stamp.event)
-                elsewhere = None if event else Picture(self._find(statement)[0], stamp.digest)
-                pictures[at] = history.picture(event) if event else elsewhere  # type: ignore[assignment]
-        named = [history.events[s.event] for s in stamps if s and s.event in history.events]
-        names = self._locator.names(
-            [*pictures.values(), *map(history.picture, named)], history.hashes
-        )
-        rows, guesses, firsts = [], [], dict[tuple[str, bool], dict[str, Statement]]()
-        for at, (statement, stamp) in enumerate(zip(statements, stamps, strict=True)):
-            name, guessed = (
-                (names[pictures[at]], False) if at in pictures else self._find(statement)
+        self._ledger.derive(batches := self._draft.batches())
+        now, before = self._ledger.standing.rows, self._standing.rows
+        if disputed := [x for x in self._draft.events if len(now[x]) > len(before.get(x, [x]))]:
+            images = counted(len(disputed), "image")
+            warn(
+                f"{self._title} disagrees with other answers about {images}. A disputed image is "
+                "left out of the fit until you label it again."
             )
-            if stamp and at not in pictures:  # its path was respelt, or now names another picture
-                event = history.events.get(stamp.event)
-                stamp = stamp if event and names[history.picture(event)] == name else None
-            if not stamp and statement.cells:
-                guesses += [f"{statement.path} is taken for {name}"] * guessed
-                _check_agreement(
-                    name, statement, firsts.setdefault((name, statement.origin == AUDIT), {})
-                )
-            rows.append(SavedRow(name, statement, stamp))
-        if guesses:
-            where = f"{len(guesses):,} paths in {self._source.path}"
-            warn(f"{where} match an image only in part: {guesses[0]}.")
-        return rows
+        batch = batches[0].id if batches else ""
+        return Taken(self._rows, self._named, batch, restored, self._erased())
 
-    def _stamps(self) -> list[Stamp | None]:
-        """A table from before versions were named is of the version of its newest event."""
-        history, statements = self._history, self._source.statements
-        stamps, old = [parse_stamp(statement.stamp) for statement in statements], {}
-        for at, statement in enumerate(statements):
-            if statement.stamp and not stamps[at]:
-                paths = (statement.path, self._find(statement)[0])
-                ids = (migrated_id(statement.stamp, path) for path in paths)
-                if known := next((x for x in ids if x in history.events), None):
-                    old[at] = history.events[known]
-        newest = max(
-            (event.id for event in old.values()), key=history.place.__getitem__, default=""
-        )
-        for at, event in old.items():
-            checks = path_checksum(statements[at].path), checksum(event.cells)
-            stamps[at] = Stamp(event.origin, newest, event.id, "", *checks, event.labeller)
-        return stamps
+    def _verdicts(self) -> list[Verdict]:
+        versions = {
+            version: {head.id: row for _, row in then.listed(self._names) for head in row.heads}
+            for version, then in self._versions.items()
+        }
+        now = self._standing.listed(self._names) if self._kept else ()
+        if rest := self._rest:
+            now = [(name, row) for name, row in now if row.event.id in rest.lacking]
+        return list(merge(self._rows, versions, now, self._labeller))
 
-    def _find(self, statement: Statement) -> tuple[str, bool]:
-        """A row whose image is gone goes by its path as it is."""
-        try:
-            found = self._locator.images.find(statement.path, self._source.path)
-        except UldaError as error:
-            if statement.cells or statement.origin == AUDIT:
-                raise UldaError(f"{statement.where}: {error}") from error
-            found = None
-        return found or (statement.path.strip(" ").replace("\\", "/"), False)
+    def _erased(self) -> list[str]:
+        """A row whose path was repaired has only moved."""
+        stamps = (parse_stamp(row.statement.stamp) for row in self._rows if not row.stamp)
+        moved, erased = {stamp.event for stamp in stamps if stamp}, []
+        for name in self._draft.events:
+            before, now = self._standing.event(name), self._ledger.standing.heads(name)
+            left = {column for head in now for column in answered(head.cells)}
+            if before and before.id not in moved and answered(before.cells).keys() - left:
+                erased.append(name)
+        return erased
+
+    def _stands(self, name: str, cells: Cells | None) -> bool:
+        return any(row.event.cells == cells for row in self._standing.rows.get(name, ()))
+
+    def _is_news(self, row: tuple[str, str]) -> bool:
+        """A copy of the kept table may have been saved in its place before it was set aside."""
+        said = (self._history.said.get((x, row[0]), {}) for x in (self._said_by, self._copy))
+        return all(row[1] not in checksums.values() for checksums in said)
+
+    def _earlier(self, name: str, place: str) -> list[Event]:
+        """What this row said when the same copy was last saved, if that still stands."""
+        heads, source = self._standing.heads(name), (self._said_by, self._labeller)
+        return [x for x in heads if (x.source, x.labeller) == source and x.row[0] == place]
+
+    def _details(self, row: tuple[str, str]) -> dict[str, Any]:
+        return {"source": self._said_by, "row": row, "labeller": self._labeller}
 
     def _spelling(self, verdicts: Sequence[Verdict]) -> Callable[[Cells], dict[str, str]]:
         """From cells as a person saved them, to what they mean in today's names."""
-        saved = [(v.case, v.saved) for v in verdicts if v.saved and v.case != Case.UNCHANGED]
-        written = {r.statement.cells.get(LABEL, "") for _, r in saved if _as_written(r.statement)}
+        saved = [x.saved.statement for x in verdicts if x.saved and x.case != Case.UNCHANGED]
+        counts, then = self._standing.counts, self._versions.get(self._copy, self._standing)
         # A class may be given a new spelling in the table, in all its rows at once.
-        stays = (v.base.event.cells for v in verdicts if v.base and v.case != Case.EDITED)
-        classes = {cells.get(LABEL, "") for cells in stays if cells} if saved else set()
-        classes = (
-            classes | written if self._kept and self._copy else {*self._standing.counts, *written}
-        )
+        edited = Counter(_label(x.base.event.cells) for x in verdicts if x.base and _is_change(x))
+        classes = set(counts - edited if self._is_ours else counts)
+        classes |= {_label(statement.cells) for statement in saved if _as_written(statement)}
         # Classes that have keys of their own were made separately in the app.
-        classes |= {*{key: name for name, key in self._source.keys().items()}.values()}
+        classes |= set({key: name for name, key in self._source.keys().items()}.values())
         classes |= self._source.exact()
-        known = (
-            {*self._standing.counts, *self._at(self._copy).counts}
-            if self._copy
-            else self._standing.counts
-        )
+        known, tags = {*counts, *then.counts, *classes}, {TAG + x for x in self._standing.tags}
         unformat = cache(lambda label: unformatted(label, known))
-        labels = (unformat(row.statement.cells.get(LABEL, "")) for _, row in saved)
-        spell = respelling(labels, classes - {""})
-        in_use = {*self._standing.counts, *(TAG + tag for tag in self._standing.tags)}
+        spell = respelling((unformat(_label(x.cells)) for x in saved), classes - {""})
 
         def meant(cells: Cells) -> dict[str, str]:
             spelt = {c: spell(unformat(x)) if c == LABEL and x else x for c, x in cells.items()}
-            if self._copy or not in_use.issuperset(spelt.get(LABEL, c) for c in spelt):
-                return self._history.renamed_cells(spelt, self._copy)
-            return spelt
+            # With no version to go by, a name that is in use now is not an old one.
+            in_use = _label(spelt) in counts or spelt.keys() <= tags
+            if in_use and not self._copy:
+                return spelt
+            return self._history.renamed_cells(spelt, self._copy)
 
         return meant
 
     def _take_tags(self) -> None:
         """Columns that were added are new tags. In the kept table, those that were removed go."""
         saved = [c.removeprefix(TAG) for c in self._meant({TAG + x: "" for x in self._source.tags})]
-        before = self._at(self._copy).tags if self._copy else ()
-        before = [self._history.renamed(tag, self._copy) for tag in before]
-        tags = [
-            tag
-            for tag in self._standing.tags
-            if tag in saved or tag not in before or not self._kept
-        ]
+        then = self._versions[self._copy].tags if self._copy else ()
+        before, now = [self._history.renamed(x, self._copy) for x in then], self._standing.tags
+        tags = [tag for tag in now if tag in saved or tag not in before or not self._kept]
         tags += [tag for tag in saved if tag not in tags and tag not in before]
-        if tags != list(self._standing.tags):
+        if self._kept and {*tags} == {*saved}:
+            tags = saved  # in the owner's order
+        if tags != list(now):
             self._draft.fields["tags"] = tags
 
-    def _edit(self, saved: SavedRow, base: Cells | None, seen: Sequence[str]) -> None:
-        assert saved.stamp
-        source, row = saved.stamp.version, (saved.stamp.event, checksum(saved.statement.cells))
-        if not self._is_news(source, row):
+    def _delete(self, name: str, base: Row) -> None:
+        if self._is_news(row := (base.heads[0].id, "")):
+            self._draft.add(name, None, TYPED, base.heads, **self._details(row))
+
+    def _edit(self, saved: SavedRow, stamp: Stamp, base: Row) -> None:
+        """It replaces what the row showed, and whatever its editor has said since."""
+        name, cells = saved.name, saved.statement.cells
+        if not self._is_news(row := (stamp.event, checksum(cells))):
             return
-        heads = self._standing.heads(saved.name)
-        earlier = [head.id for head in heads if head.source == source and head.row[0] == row[0]]
-        edited = changes(base, saved.statement.cells)
-        # A cell that an earlier save of this copy changed may have been changed back since.
-        edited = self._meant(dict(saved.statement.cells) | edited if earlier else edited)
-        origin = AUDIT if saved.stamp.origin == AUDIT else TYPED
-        details: dict[str, Any] = {"source": source, "row": row}
+        heads, edited = self._standing.heads(name), changes(base.event.cells, cells)
+        if earlier := self._earlier(name, stamp.event):  # a cell may have been changed back since
+            edited = {**cells, **edited}
         # The other rows of a dispute are not this row's to replace.
-        shown = {head.id for head in self._at(source).heads(saved.name)} - {*seen}
-        mine = self._draft.labeller if self._kept else None
-        replaced = [
-            head
-            for head in heads
-            if head.id in (*seen, *earlier) or (head.labeller == mine and head.id not in shown)
-        ]
-        details |= {} if self._kept else {"labeller": self._title}
-        self._draft.add(saved.name, edited, origin, replaced, **details)
+        shown = {head.id for head in self._versions[stamp.version].heads(name)}
+        own = [x for x in heads if x.labeller == self._labeller and x.id not in shown]
+        seen = {head.id for head in (*base.heads, *earlier, *own)}
+        replaced = [head for head in heads if head.id in seen]
+        origin = AUDIT if stamp.origin == AUDIT else TYPED
+        self._draft.add(name, self._meant(edited), origin, replaced, **self._details(row))
 
     def _add(self, saved: SavedRow) -> None:
         """An answer from elsewhere adds a label or opens a dispute."""
         name, statement, stamp = saved
-        heads, cells = self._standing.heads(name), self._meant(statement.cells)
+        known = self._history.events.get(stamp.event) if stamp else None
+        is_known = known and (_as_written(statement) or not changes(known.cells, statement.cells))
+        if is_known or not (cells := self._meant(statement.cells)):
+            return
+        details: dict[str, Any] = {}
+        if stamp and not self._ledger.locator.images.entry(name):
+            details["picture"] = Picture(statement.path, stamp.digest)
+        drafted = self._draft.events.get(name, ())
         if stamp and _as_written(statement):  # it keeps its id, as if its history had come too
-            if stamp.event not in self._history.events and cells:
-                there = self._locator.images.entry(name)
-                picture = Picture("") if there else Picture(statement.path, stamp.digest)
-                details = {"id": stamp.event, "labeller": stamp.labeller, "picture": picture}
+            details |= {"id": stamp.event, "labeller": stamp.labeller}
+            if all(event.id != stamp.event for event in drafted):
                 self._draft.add(name, cells, stamp.origin, **details)
             return
-        source = self._copy or self._title
-        place = name if self._source.path.is_dir() and not statement.line else statement.path
-        row = (place + " (audit)" * (statement.origin == AUDIT), checksum(statement.cells))
-        if (
-            not cells
-            or not self._is_news(source, row)
-            or any(e.row == row for e in self._draft.events.get(name, ()))
-        ):
+        is_audit, place = statement.origin == AUDIT, statement.path
+        if not statement.line and self._source.path.is_dir():
+            place = name  # since a folder gives each file's full path, which moves with it
+        row = (f"{place} (audit)" if is_audit else place, checksum(statement.cells))
+        repeats = self._kept and not is_audit and self._stands(name, cells)
+        if repeats or not self._is_news(row) or any(event.row == row for event in drafted):
             return
-        if self._kept and statement.origin != AUDIT and not self._is_outdated(name, cells):
-            return
-        origin = _origin_of(statement, TYPED if self._copy else IMPORTED)
         # A spreadsheet that stays open saves a row that was typed into it again, with no stamp.
-        again = [h for h in heads if h.source == self._copy != "" and h.row[0] == row[0]]
-        labeller = self._draft.labeller if self._kept and self._copy else self._title
-        details = {"source": source, "row": row, "labeller": labeller}
-        if stamp and not self._locator.images.entry(name):
-            details["picture"] = Picture(statement.path, stamp.digest)
-        self._draft.add(
-            name, cells, origin, [*again, *(h for h in heads if not answered(h.cells))], **details
-        )
+        heads, again = self._standing.heads(name), self._earlier(name, row[0]) if self._copy else []
+        replaced = [head for head in heads if head in again or not answered(head.cells)]
+        origin = _origin_of(statement, TYPED if self._copy else IMPORTED)
+        self._draft.add(name, cells, origin, replaced, **details, **self._details(row))
 
     def _correct(self, saved: SavedRow) -> None:
         """A row of our predictions replaces what it showed. Any later answer stays."""
         name, statement, _ = saved
         heads, cells = self._standing.heads(name), self._meant(statement.cells)
-        row = (statement.path + " (repeated)" * statement.repeated, checksum(statement.cells))
+        place = f"{statement.path} (repeated)" if statement.repeated else statement.path
+        if not self._is_news(row := (place, checksum(statement.cells))):
+            return
         given = {column for head in heads for column in answered(head.cells)}
-        yielding = cells.keys() if statement.repeated else statement.accepted
-        cells = {c: text for c, text in cells.items() if not (c in yielding and c in given)}
-        known = statement.repeated and (heads or name in self._answered_paths())
-        if not cells or known or not self._is_news(self._title, row):
+        cells = {c: x for c, x in cells.items() if not (c in statement.accepted and c in given)}
+        if not cells or (statement.repeated and (heads or name in self._answered_paths)):
             return
         shown = self._meant(statement.corrects)
-        replaced = [
-            head
-            for head in heads
-            if head.source == self._title
-            or all(
-                text in (shown.get(c), cells.get(c, text))
-                for c, text in answered(head.cells).items()
-            )
-        ]
+
+        def gives_way(said: Cells) -> bool:
+            return all(text in (shown.get(c), cells.get(c, text)) for c, text in said.items())
+
+        replaced = [x for x in heads if x.source == self._title or gives_way(answered(x.cells))]
         origin = ACCEPTED if cells.keys() <= {*statement.accepted} else statement.origin
         details = {"confirmed": statement.confirmed, "source": self._title, "row": row}
         self._draft.add(name, cells, origin, replaced, statement.accepted, **details)
 
-    @cache  # noqa: B019
+    @cached_property
     def _answered_paths(self) -> set[str]:
         """A picture that had one of these names may have another now."""
         return {event.path for event in self._history.events.values()}
+
+
+def _label(cells: Cells | None) -> str:
+    return (cells or {}).get(LABEL, "")
+
+
+def _is_change(verdict: Verdict) -> bool:
+    return verdict.case in (Case.EDITED, Case.DELETED)
 
 
 def _as_written(statement: Statement) -> bool:
@@ -298,13 +278,3 @@ def _origin_of(statement: Statement, otherwise: str) -> str:
     if statement.origin == AUDIT or origin not in ORIGINS:
         return AUDIT if statement.origin == AUDIT else otherwise
     return origin if checksum(answered(statement.cells)) in parts else TYPED
-
-
-def _check_agreement(name: str, new: Statement, firsts: dict[str, Statement]) -> None:
-    for column, text in answered(new.cells).items():
-        if (first := firsts.setdefault(column, new)).cells[column] != text:
-            tag = "" if column == LABEL else f"{column.removeprefix(TAG)}: "
-            raise UldaError(
-                f"{new.where}: {name} is labelled '{tag}{text}', but "
-                f"'{tag}{first.cells[column]}' in {first.where}."
-            )

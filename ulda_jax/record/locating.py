@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax.images import survey
-from ulda_jax.images.folders import Folder, files_of
+from ulda_jax.images.boxes import Box, split_name, whole_of
+from ulda_jax.images.decoding import Entry
+from ulda_jax.images.folders import Folder
 from ulda_jax.images.identity import look_alike, perceptual_hashes
 from ulda_jax.importers.names import ImageIndex
 from ulda_jax.record.events import DIGEST_LENGTH, Picture, timestamp
+
+GONE = " (gone "  # in the name of a lost picture whose path another has taken
 
 Hashes = Mapping[str, tuple[str, str]]
 """By digest, a picture's perceptual hash and the time that it was taken."""
@@ -22,7 +27,7 @@ class Locator:
 
     def __init__(self, folder: Folder, table: Path, progress: Progress = silent) -> None:
         self.folder, self.images = folder, ImageIndex(folder.entries)
-        self._table, self._progress = table, progress
+        self.table, self.progress = table, progress
         self._digests: dict[str, str] = {}
         self._names: dict[Picture, str] = {}
         self._gone: dict[str, str] = {}  # the digest that each name of a lost picture stands for
@@ -31,11 +36,15 @@ class Locator:
         """Empty for an image that is gone or cannot be read."""
         names = list(names)
         new = [e for n in {*names} - self._digests.keys() if (e := self.images.entry(n))]
-        for entry, facts in zip(
-            new, survey.facts_of(new, self._progress) if new else (), strict=True
-        ):
-            self._digests[entry.name] = _digest(facts)
+        if new:
+            digests = map(_digest, survey.facts_of(new, self.progress))
+            self._digests.update(zip((entry.name for entry in new), digests, strict=True))
         return [self._digests.get(name, "") for name in names]
+
+    def hashes(self, names: Iterable[str]) -> dict[str, str]:
+        """By digest, the perceptual hashes of some images."""
+        looks = perceptual_hashes([e for name in {*names} if (e := self.images.entry(name))])
+        return dict(zip(self.digests(looks), looks.values(), strict=True))
 
     @cached_property
     def folder_digests(self) -> dict[str, str]:
@@ -43,7 +52,7 @@ class Locator:
         return {name: digest[:DIGEST_LENGTH] for name, digest in self.full_digests().items()}
 
     def full_digests(self) -> dict[str, str]:
-        pairs = zip(self.folder.entries, self.folder.facts(self._progress), strict=True)
+        pairs = zip(self.folder.entries, self.folder.facts(self.progress), strict=True)
         return {entry.name: facts.digest.hex() for entry, facts in pairs if _digest(facts)}
 
     @cached_property
@@ -56,7 +65,7 @@ class Locator:
 
     def pictures(self, names: Iterable[str]) -> list[Picture]:
         """An image beside the table goes by its path from there, so that both may be moved."""
-        names, home = list(names), f"{Path(self._table).parent.resolve()}/"
+        names, home = list(names), f"{Path(self.table).parent.resolve()}/"
         paths = (n if n in self.images.by_name else n.removeprefix(home) for n in names)
         pictures = list(map(Picture, paths, self.digests(names)))
         self._names.update(zip(pictures, names, strict=True))
@@ -77,14 +86,14 @@ class Locator:
         for picture in (x for x in lost if x not in self._names):
             taken = self.images.entry(name := places[picture])
             if taken or self._gone.setdefault(name, picture.digest) != picture.digest:
-                name = f"{name} (gone {picture.digest[:6]})"
+                name = f"{name}{GONE}{picture.digest[:6]})"
             self._names[picture] = name
         return self._names
 
     def _place(self, path: str) -> str:
         """If an image is gone, a namesake in another folder must not stand in for it."""
         try:
-            found = None if path in self.images.by_name else self.images.find(path, self._table)
+            found = None if path in self.images.by_name else self.images.find(path, self.table)
         except UldaError:
             return path
         return found.name if found and not found.guessed else path
@@ -102,31 +111,39 @@ class Locator:
         """Find pictures whose files were saved again, as an edit to their metadata does."""
         if not places:
             return
-        since, times = min(hashes[x.digest][1] for x in places), {}
+        since, boxes = min(hashes[x.digest][1] for x in places), {_box(x.path) for x in places}
         entries = {e.name: e for name in places.values() if (e := self.images.entry(name))}
-        for entry in [*self.folder.entries, *entries.values()]:
-            times[entry.name] = written, changed = _times(files_of([entry]))
-            if max(written, changed) >= since:
-                entries[entry.name] = entry
-        looks = perceptual_hashes(list(entries.values()))
-        names, same = list(looks), {look: name for name, look in looks.items()}
-        nearest = look_alike([hashes[x.digest][0] for x in places], list(looks.values()))
-        for (picture, place), row in zip(places.items(), nearest, strict=True):
-            look, taken_at = hashes[picture.digest]
-            if look in same:
-                self._names[picture] = place if looks.get(place) == look else same[look]
-            elif row is not None and times[names[row]][0] > taken_at:  # or it is the next frame
-                self._names[picture] = names[row]
+        others = (entry for entry in self.folder.entries if _box(entry.name) in boxes)
+        entries |= {entry.name: entry for entry in others if max(_times(entry)) >= since}
+        # A region's answer never passes to another box, however like it that looks.
+        looks, lost = defaultdict[Box | None, dict[str, str]](dict), defaultdict(list)
+        for name, look in perceptual_hashes(list(entries.values())).items():
+            looks[_box(name)][name] = look
+        for picture in places:
+            lost[_box(picture.path)].append(picture)
+        for box, pictures in lost.items():
+            names, same = list(looks[box]), {look: name for name, look in looks[box].items()}
+            nearest = look_alike([hashes[x.digest][0] for x in pictures], [*looks[box].values()])
+            for picture, row in zip(pictures, nearest, strict=True):
+                (look, taken_at), place = hashes[picture.digest], places[picture]
+                if look in same:
+                    self._names[picture] = place if looks[box].get(place) == look else same[look]
+                elif row is not None and _times(entries[names[row]])[0] > taken_at:
+                    self._names[picture] = names[row]  # one written before is the next frame
+
+
+def _box(name: str) -> Box | None:
+    return split_name(name)[1]
 
 
 def _digest(facts: survey.Facts) -> str:
     return "" if facts.kind == survey.UNREADABLE else facts.digest.hex()[:DIGEST_LENGTH]
 
 
-def _times(files: list[Path]) -> tuple[str, str]:
-    """When a file was last written, and when it was last changed in any way."""
-    try:
-        status = files[0].stat()
-    except (OSError, IndexError):
-        return "", ""
-    return timestamp(status.st_mtime), timestamp(status.st_ctime)
+def _times(entry: Entry) -> tuple[str, str]:
+    """When its file was last written, and when that was last changed in any way."""
+    if isinstance(file := whole_of(entry.content), Path):
+        with suppress(OSError):
+            status = file.stat()
+            return timestamp(status.st_mtime), timestamp(status.st_ctime)
+    return "", ""

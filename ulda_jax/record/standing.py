@@ -1,7 +1,7 @@
 """The answers that stand, by the names that their pictures have now."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +30,7 @@ class Standing:
     rows: Mapping[str, Sequence[Row]] = field(default_factory=dict)
     tags: Sequence[str] = ()
     claims: Mapping[str, str] = field(default_factory=dict)  # of classes to number keys
+    counts: Counter[str] = field(default_factory=Counter)  # how many rows each class has
 
     @classmethod
     def of(cls, history: History, locate: Locate, ignoring: Collection[str] = ()) -> "Standing":
@@ -47,17 +48,35 @@ class Standing:
                 if (now := history.renamed(name, batch.id)) == name or now not in claims:
                     claims[now] = key
         rows = {name: _rows(events) for name, events in found.items()}
-        return cls(history.version, rows, _with_tags_of(tags, heads), claims)
+        counts = _counts(rows.values())
+        return cls(history.version, rows, _with_tags_of(tags, heads), claims, counts)
 
     def after(self, batch: Batch, names: Sequence[str]) -> "Standing":
         """With a new batch that only answers, for the pictures of these names."""
-        rows = dict(self.rows)
+        changed: dict[str, Sequence[Row]] = {}
         for name, event in zip(names, batch.events, strict=True):
             if not event.outdated:
-                kept = [head for head in self.heads(name) if head.id not in event.replaces]
-                rows[name] = _rows([*kept, event])
-        tags = _with_tags_of(self.tags if batch.tags is None else batch.tags, batch.events)
-        return Standing(batch.id, rows, tags, {**self.claims, **batch.keys})
+                rows = changed.get(name) or self.rows.get(name, ())
+                kept = [head for row in rows for head in row.heads if head.id not in event.replaces]
+                changed[name] = _rows([*kept, event])
+        before = _counts(self.rows.get(name, ()) for name in changed)
+        counts = self.counts + _counts(changed.values()) - before
+        tags, claims = _with_tags_of(self.tags, batch.events), {**self.claims, **batch.keys}
+        return Standing(batch.id, {**self.rows, **changed}, tags, claims, counts)
+
+    def changed_since(self, other: "Standing") -> list[str]:
+        """The names whose rows differ."""
+        then = other.rows.get
+        names = [name for name, rows in self.rows.items() if then(name) != rows]
+        added = sum(name not in other.rows for name in names)
+        if len(other.rows) + added > len(self.rows):
+            names += other.rows.keys() - self.rows.keys()
+        return names
+
+    def listed(self, names: Iterable[str] | None = None) -> list[tuple[str, Row]]:
+        """Each row with its picture's name: of all pictures, or of some."""
+        names = self.rows if names is None else names
+        return [(name, row) for name in names for row in self.rows.get(name, ())]
 
     def heads(self, name: str) -> list[Event]:
         return [head for row in self.rows.get(name, ()) for head in row.heads]
@@ -80,15 +99,9 @@ class Standing:
             times = Counter[str]()
             for head in (head for head in self.heads(name) if answered(head.cells)):
                 times[head.labeller] += 1
-                again = f" ({times[head.labeller]})" * (times[head.labeller] > 1)
+                again = f" ({times[head.labeller]})" if times[head.labeller] > 1 else ""
                 found.setdefault(name, {})[head.labeller + again] = head
         return found
-
-    @cached_property
-    def counts(self) -> Counter[str]:
-        """How many rows each class has."""
-        said = (row.event.cells for rows in self.rows.values() for row in rows)
-        return Counter(cells[LABEL] for cells in said if cells and LABEL in cells)
 
     @cached_property
     def keys(self) -> dict[str, str]:
@@ -96,6 +109,11 @@ class Standing:
         owners = {key: name for name, key in self.claims.items() if name in self.counts}
         keys, free = {name: key for key, name in owners.items()}, sorted({*KEYS} - {*owners})
         return {name: keys.get(name) or (free.pop(0) if free else "") for name in self.counts}
+
+
+def _counts(pictures: Iterable[Sequence[Row]]) -> Counter[str]:
+    said = (row.event.cells for rows in pictures for row in rows)
+    return Counter(cells[LABEL] for cells in said if cells and LABEL in cells)
 
 
 def _with_tags_of(tags: Sequence[str], events: Sequence[Event]) -> list[str]:
@@ -127,7 +145,7 @@ def _rows(heads: Sequence[Event]) -> Sequence[Row]:
             accepted = [*event.accepted, *(c for c in head.accepted if c in added)]
             event = event._replace(cells={**(event.cells or {}), **added}, accepted=accepted)
         rows[at] = Row(event, [*known, head])
-    return rows
+    return tuple(rows)
 
 
 def _precedence(event: Event) -> tuple[object, ...]:

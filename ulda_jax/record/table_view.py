@@ -4,27 +4,28 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ulda_jax._base.errors import UldaError
-from ulda_jax.importers.cells import AUDIT, LABEL, SKIPPED, TAG, Cells
-from ulda_jax.importers.columns import Columns
-from ulda_jax.importers.headings import EVENT, KEY
+from ulda_jax.importers.cells import AUDIT, LABEL, TAG, Cells
+from ulda_jax.importers.columns import YES_OR_NO, Columns
+from ulda_jax.importers.headings import EVENT
 from ulda_jax.importers.row_paths import joined_path
-from ulda_jax.importers.sheets import format_row, guard
+from ulda_jax.importers.sheets import cell_text, format_row, guard
 from ulda_jax.importers.tables import Table
-from ulda_jax.record.events import Event
+from ulda_jax.record.events import Event, Picture
 from ulda_jax.record.merge import SavedRow
 from ulda_jax.record.stamps import stamp
 from ulda_jax.record.standing import Standing
+from ulda_jax.record.table_columns import has_notes, position, set_tags
 
-_VERSION = "\0"  # stands for it in each row, so that a new version need not format them all again
+VERSION = "\0"  # stands for it in each line, so that a new version need not format them all again
 
 
 @dataclass(eq=False, slots=True)
-class _Line:
+class Line:
     cells: list[str]
-    says: Cells | None = None  # None for a line that names no image
+    name: str = ""  # of its picture, if it names one
+    says: Cells | None = None
     event: str = ""
-    text: str = ""  # as it was last formatted
+    text: str = ""  # formatted, without its end. Empty once the cells have changed
 
 
 class TableView:
@@ -32,173 +33,136 @@ class TableView:
 
     def __init__(self, table: Table | None = None, rows: Iterable[SavedRow] = ()) -> None:
         columns = Columns(0, 1, {}, None, None, {})
-        self._table = table or Table(Path("The table"), "", ",", ["path", LABEL], [], columns)
-        self._order = {id(cells): _Line(cells) for cells in self._table.body}
-        self._lines: dict[str, list[_Line]] = {}
-        self._shown, self.changed, self.moved = Standing(), False, False
+        self.table = table or Table(Path("The table"), "", ",", ["path", LABEL], [], columns)
+        self.lines: list[Line] = []
+        self.changed, self.moved = False, False
+        self._by_name: dict[str, list[Line]] = {}
+        self._shown = Standing()
+        self._unchecked: set[str] = set()  # the pictures whose lines may not be as `_shown` says
+        self.replace_lines(list(map(Line, self.table.body)), rows)
+
+    def replace_lines(self, lines: list[Line], rows: Iterable[SavedRow]) -> None:
+        """Take the lines of the file as it was saved. `rows` are what the new ones say."""
+        for line in set(self.lines).difference(lines):
+            if line.name:
+                self._by_name[line.name].remove(line)
+                self._unchecked.add(line.name)
+        new = {id(line.cells): line for line in lines if not line.text}
         for name, statement, named in rows:
-            line = self._order[id(statement.line)]
-            line.says, line.event = statement.cells, named.event if named else ""
-            self._lines.setdefault(name, []).append(line)
+            line = new[id(statement.line)]
+            line.name, line.says, line.event = name, statement.cells, named.event if named else ""
+            self._by_name.setdefault(name, []).append(line)
+            self._unchecked.add(name)
+        self.lines, self.table.body = lines, [line.cells for line in lines]
 
-    def own_columns(self, headings: Iterable[str]) -> dict[str, list[tuple[str, str]]]:
-        """For each heading, the cell of each image's row."""
-        lines = [(name, line.cells) for name, some in self._lines.items() for line in some]
-        others = self._table.columns.others
-        return {h: [(name, cells[others[h]]) for name, cells in lines] for h in headings}
-
-    def check_takes(self, tags: Sequence[str]) -> None:
-        table = self._table
-        if tags and table.columns.label is not None and table.header != ["path", LABEL]:
-            raise UldaError(f"{table.source} is a table of classes, so it takes no tag.")
-        if taken := [tag for tag in tags if tag in table.columns.others]:
-            raise UldaError(f"The table already has a column named '{taken[0]}'.")
+    def own_columns(self, headings: Iterable[str]) -> dict[str, dict[str, str]]:
+        """For each heading, the text of each image that has any."""
+        places = {heading: self.table.columns.others[heading] for heading in headings}
+        return {
+            heading: {
+                x.name: text for x in self.lines if x.name and (text := cell_text(x.cells[at]))
+            }
+            for heading, at in places.items()
+        }
 
     def show(
-        self, standing: Standing, digest_of: Callable[[Event], str], names: Callable[[str], str]
+        self,
+        standing: Standing,
+        picture_of: Callable[[Event], Picture],
+        image_at: Callable[[str], str],
     ) -> None:
-        """Bring the rows up to date. `names` gives the image that a path in the table means."""
-        if standing is (before := self._shown):
+        """Bring the lines up to date. `image_at` gives the image that a path in the table means."""
+        if standing is self._shown and not self._unchecked:
             return
-        self._shown = standing
-        self._show_tags(standing.tags)
-        differing = [
-            name for name, rows in standing.rows.items() if before.rows.get(name) is not rows
-        ]
-        differing += (before.rows if before.version else self._lines).keys() - standing.rows.keys()
-        # A picture that has been renamed takes its row, and the notes in it, along.
-        now = {row.event.id: name for name in differing for row in standing.rows.get(name, ())}
-        moving = [
-            (name, x)
-            for name in differing
-            for x in self._lines.get(name, ())
-            if now.get(x.event, name) != name
-        ]
-        for name, line in moving:
-            self._lines[name].remove(line)
-            self._lines.setdefault(now[line.event], []).insert(0, line)
-        for name in differing:
-            events = [
-                row.event for row in standing.rows.get(name, ()) if row.event.cells is not None
-            ]
-            for line, event in self._pair(name, events):
+        header, dropped = list(self.table.header), set()
+        set_tags(self.table, standing.tags)
+        names = standing.changed_since(self._shown)
+        names += self._unchecked.difference(names)
+        self._shown, self._unchecked = standing, set()
+        self._follow_pictures(names)
+        for name in names:
+            for line, event in self._pair(name):
                 if event:
-                    self._show(line, name, event, digest_of(event), names)
-                else:
-                    self._clear(line, name)
+                    self._write_path(line, image_at)
+                    self._write_event(line, event, picture_of(event).digest)
+                elif line.event or line.says:  # any other is on the owner's list of images to label
+                    dropped |= self._clear(line)
+        if dropped:
+            self.replace_lines([line for line in self.lines if line not in dropped], ())
+        reshaped = header != self.table.header
+        self.changed |= reshaped
+        for line in self.lines if reshaped else [x for x in self.lines if not x.text]:
+            line.text = self._format(line.cells)
+
+    def head(self) -> list[str]:
+        """The lines down to the header."""
+        return [*self.table.title.split("\n")[:-1], self._format(self.table.header)]
 
     def render(self, version: str) -> str:
-        table = self._table
-        for line in self._order.values():
-            line.text = line.text or format_row(line.cells, table.separator)
-        head = table.title.replace("\n", "\r\n") + format_row(table.header, table.separator)
-        return head + "".join([line.text for line in self._order.values()]).replace(
-            _VERSION, version
-        )
+        """The file's text, as of the last `show`."""
+        texts = [*self.head(), *[line.text for line in self.lines], ""]
+        return "\r\n".join(texts).replace(VERSION, version)
 
-    def _pair(self, name: str, events: list[Event]) -> list[tuple[_Line, Event | None]]:
-        """Each event keeps its line, or takes a spare one. Lines beyond those hold notes, or go."""
-        lines = self._lines.setdefault(name, [])
+    def _format(self, cells: Sequence[str]) -> str:
+        return format_row(cells, self.table.separator).removesuffix("\r\n")
+
+    def _follow_pictures(self, names: Sequence[str]) -> None:
+        """A picture that has been renamed takes its line, and the notes in it, along."""
+        now = {head.id: name for name in names for head in self._shown.heads(name)}
+        for line in [line for name in names for line in self._by_name.get(name, ())]:
+            if (name := now.get(line.event, line.name)) != line.name:
+                self._by_name[line.name].remove(line)
+                self._by_name.setdefault(name, []).insert(0, line)
+                line.name = name
+
+    def _pair(self, name: str) -> list[tuple[Line, Event | None]]:
+        """Each answer keeps its line, or takes a spare one. Any others hold notes, or go."""
+        events = [x.event for x in self._shown.rows.get(name, ()) if x.event.cells is not None]
+        lines = self._by_name.setdefault(name, [])
+        while len(lines) < len(events):
+            lines.append(line := Line([""] * len(self.table.header), name))
+            self.lines.append(line)
+            self.table.body.append(line.cells)
         if len(lines) == len(events) == 1:
             return [(lines[0], events[0])]
-        spare, pairs = list(lines), list[tuple[_Line, Event | None]]()
+        spare, pairs = list(lines), list[tuple[Line, Event | None]]()
         for event in sorted(events, key=lambda x: all(line.event != x.id for line in lines)):
-            if not spare:
-                spare.append(line := _Line([""] * len(self._table.header), {}))
-                self._order[id(line.cells)] = line
-                lines.append(line)
-            spare.remove(
-                line := min(spare, key=lambda x: (x.event != event.id, x.says != event.cells))
-            )
+            line = min(spare, key=lambda x: (x.event != event.id, x.says != event.cells))
+            spare.remove(line)
             pairs.append((line, event))
-        return pairs + [
-            (line, events[0] if events and self._has_notes(line) else None) for line in spare
-        ]
+        first = events[0] if events else None
+        return pairs + [(x, first if has_notes(self.table, x.cells) else None) for x in spare]
 
-    def _show(
-        self, line: _Line, name: str, event: Event, digest: str, names: Callable[[str], str]
-    ) -> None:
-        """Only the cells that differ are changed, so the owner's spelling of the others stays."""
-        table, cells = self._table, event.cells or {}
-        path = joined_path(line.cells, (*table.columns.folders, table.columns.path))
-        if path != name and (not path or names(path) != name):
-            table.set_path(line.cells, name)
+    def _path(self, line: Line) -> str:
+        return joined_path(line.cells, (*self.table.columns.folders, self.table.columns.path))
+
+    def _write_path(self, line: Line, image_at: Callable[[str], str]) -> None:
+        """The owner's spelling stays for as long as it means that picture."""
+        if (path := self._path(line)) != line.name and not (path and image_at(path) == line.name):
+            self.table.set_path(line.cells, line.name)
             self.moved = True
-            path = joined_path(line.cells, (*table.columns.folders, table.columns.path))
-        self.changed |= line.event != event.id or line.says != cells
-        self._write(line, cells)
-        if (event.origin == AUDIT) != (
-            table.columns.audit is not None and bool(line.cells[table.columns.audit].strip())
-        ):
-            line.cells[self._position(AUDIT)] = "yes" * (event.origin == AUDIT)
-        line.cells[self._position(EVENT)] = str(stamp(event, _VERSION, digest, path))
-        line.event = event.id
 
-    def _clear(self, line: _Line, name: str) -> None:
-        if not (line.event or line.says):  # the owner's list of images to label
-            return
+    def _write_event(self, line: Line, event: Event, digest: str) -> None:
+        self.changed |= line.event != event.id or line.says != event.cells
+        self._write_cells(line, event.cells or {}, event.origin == AUDIT)
+        text = str(stamp(event, VERSION, digest, self._path(line)))
+        line.cells[position(self.table, EVENT)], line.event = text, event.id
+
+    def _clear(self, line: Line) -> set[Line]:
+        """Returns it if nothing is left in it."""
         self.changed = True
-        if self._has_notes(line):
-            self._write(line, {})
-            line.cells[self._position(EVENT)], line.event = "", ""
-            if self._table.columns.audit is not None:
-                line.cells[self._table.columns.audit] = ""
-        else:
-            self._lines[name].remove(line)
-            del self._order[id(line.cells)]
+        self._write_cells(line, {}, audit=False)
+        line.cells[position(self.table, EVENT)], line.event = "", ""
+        return set() if has_notes(self.table, line.cells) else {line}
 
-    def _write(self, line: _Line, cells: Cells) -> None:
-        before, tags = line.says or {}, self._table.columns.tags
-        for column in {**before, **cells} if before != cells else ():
-            gone = column.startswith(TAG) and column.removeprefix(TAG) not in tags
+    def _write_cells(self, line: Line, cells: Cells, audit: bool) -> None:
+        """Only those that differ are written, so the owner's spelling of the others stays."""
+        table, before = self.table, line.says or {}
+        for column in {**before, **cells}:
+            gone = column.startswith(TAG) and column.removeprefix(TAG) not in table.columns.tags
             if not gone and cells.get(column) != before.get(column):
-                line.cells[self._position(column)] = guard(cells.get(column, ""))
+                line.cells[position(table, column)] = guard(cells.get(column, ""))
+        at = table.columns.audit
+        if audit != (at is not None and YES_OR_NO.get(cell_text(line.cells[at]).casefold(), False)):
+            line.cells[position(table, AUDIT)] = "yes" if audit else ""
         line.says, line.text = cells, ""
-
-    def _show_tags(self, tags: Sequence[str]) -> None:
-        table = self._table
-        for tag in [tag for tag in table.columns.tags if tag not in tags]:
-            self._drop_column(table.columns.tags[tag])
-        if tags and table.columns.label is not None:
-            self._drop_column(table.columns.label)  # which no class has been given in
-        for tag in (tag for tag in tags if tag not in table.columns.tags):
-            table.columns.tags[tag] = self._add_column(tag)
-        if not tags:
-            self._position(LABEL)
-
-    def _has_notes(self, line: _Line) -> bool:
-        others = self._table.columns.others.items()
-        folders = self._table.columns.folders
-        return any(
-            line.cells[at].strip()
-            for h, at in others
-            if h not in (KEY, EVENT) and at not in folders
-        )
-
-    def _position(self, column: str) -> int:
-        """Our own columns are added as they are needed."""
-        table = self._table
-        if column.startswith(TAG):
-            return table.columns.tags[column.removeprefix(TAG)]
-        if column == EVENT and EVENT not in table.columns.others:
-            table.columns.others[EVENT] = self._add_column(EVENT)
-        elif column in (LABEL, AUDIT, SKIPPED) and getattr(table.columns, column) is None:
-            table.columns = table.columns._replace(**{column: self._add_column(column)})  # type: ignore[arg-type]
-        return table.columns.others[EVENT] if column == EVENT else getattr(table.columns, column)
-
-    def _drop_column(self, at: int) -> None:
-        table = self._table
-        del table.header[at]
-        for line in self._order.values():
-            del line.cells[at]
-            line.text = ""
-        label = None if table.columns.label == at else table.columns.label
-        table.columns, self.changed = table.columns._replace(label=label).without(at), True
-
-    def _add_column(self, heading: str) -> int:
-        self._table.header.append(guard(heading))
-        for line in self._order.values():
-            line.cells.append("")
-            line.text = ""
-        self.changed = True
-        return len(self._table.header) - 1

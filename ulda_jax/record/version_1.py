@@ -3,9 +3,8 @@
 import hashlib
 from typing import Any
 
-from ulda_jax.importers.cells import AUDIT, LABEL
+from ulda_jax.importers.cells import AUDIT, LABEL, checksum
 from ulda_jax.record.events import IMPORT, Batch, Event, Picture
-from ulda_jax.record.stamps import checksum
 
 
 def migrated_id(old_id: str, path: str) -> str:
@@ -16,12 +15,12 @@ def migrated_id(old_id: str, path: str) -> str:
 class Migration:
     """Turns each event into a batch, in the order of the file."""
 
-    def __init__(self, table: str, labeller: str) -> None:
-        self._table, self._labeller = table, labeller
+    def __init__(self, table: str) -> None:
+        self._table = table
         self._latest: dict[tuple[str, bool], str] = {}  # an audit's answers stood apart
         self._previous: list[str] = []
 
-    def __call__(self, old: dict[str, Any]) -> Batch:
+    def batch(self, old: dict[str, Any], labeller: str) -> Batch:
         path, origin, cells = old["path"], old["origin"], old.get("cells")
         key = cells.pop("key", "") if cells else ""
         new_id, row = migrated_id(old["id"], path), (path, origin == AUDIT)
@@ -31,7 +30,7 @@ class Migration:
             Picture(path),
             cells,
             origin,
-            self._labeller,
+            labeller,
             old["time"],
             [self._latest[row]] if row in self._latest else (),
             old.get("accepted", ()),
@@ -40,6 +39,6 @@ class Migration:
             row=(path, checksum(cells)) if source else (),
         )
         keys = {cells[LABEL]: key} if key and cells and LABEL in cells else {}
-        batch = Batch(new_id, self._previous, IMPORT, self._labeller, old["time"], [event])
+        batch = Batch(new_id, self._previous, IMPORT, labeller, old["time"], [event])
         self._latest[row], self._previous = new_id, [new_id]
         return batch._replace(keys=keys)
