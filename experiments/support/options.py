@@ -143,7 +143,8 @@ def define_labels(values: flags.FlagValues) -> None:
 
 def define_project(values: flags.FlagValues) -> None:
     define_regions(values)
-    define(values, "label_column", "", "The heading of the labels, where that is in doubt.")
+    text = "Where it is in doubt, the heading of the labels. For folders: outer, inner or both."
+    define(values, "label_column", "", text)
     text = "A table with a column of paths, whose other columns go into the predictions."
     define(values, "metadata", "", text)
     text = "folder, or the column that gives each image's site, plate or patient. A,B crosses two."

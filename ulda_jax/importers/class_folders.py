@@ -25,7 +25,7 @@ Tree = dict[str, list[str]]
 
 
 def labelled_by_folder(root: Path, level: str = "") -> list[Entry]:
-    """The images that are in a class's folder, with that class as their label. Splits are pooled."""
+    """The images in a class's folder, with it as their label. A `level` says which that is."""
     folder = scan(root)
     entries = folder.entries
     report_skipped(str(root), len(entries), folder.skipped)
