@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from websockets.sync.client import connect
 
 ENTER, CONTROL = "\ue007", "\ue009"
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 60
 _MAIN = "document.querySelector('main')?.innerHTML.slice(0, 1000)"
 
 

@@ -1,6 +1,7 @@
 """Parts of images, whose names hold `#` and `,`, in the app and on the offline page."""
 
 import io
+import zipfile
 
 import numpy as np
 import pytest
@@ -88,8 +89,8 @@ def test_every_step_works_on_regions_and_shows_them_in_their_images(
         rows = helpers.read_rows(download(page, "predictions.csv", tmp_path))
         assert [row["label"] for row in rows] == [truth(row["path"]) for row in rows]
         assert [int(row["x"]) for row in rows] == [box_of(row["path"])[0] for row in rows]
-        page.get_by_role("button", name="Sort the images").click()
-        expect(page.locator("p.saved").last).to_contain_text("Placed 48")
+        with zipfile.ZipFile(download(page, "regions.zip", tmp_path)) as archive:
+            assert archive.read("counts.csv").decode().count('#a.png",6,6') == 4
 
 
 def test_the_offline_page_shows_a_region_in_its_image(visit, trays, table):

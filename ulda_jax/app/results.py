@@ -4,18 +4,20 @@ import io
 import json
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import as_path, in_bucket
-from ulda_jax.labelling import fitting
+from ulda_jax.labelling import fitting, region_files
 from ulda_jax.labelling.outputs import write_predictions
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.labelling.sorting import check_sortable, sort_into
 from ulda_jax.project import Project
 from ulda_jax.reporting import attachments, page
+
+FILES = ("predictions.csv", "report.html", "figures.zip", "regions.zip", "classifier.ulda")
 
 
 def whole(snapshot: Snapshot) -> Snapshot:
@@ -33,14 +35,19 @@ def file(project: Project, name: str, unknown: bool, contrast: list[str]) -> byt
     if name == "predictions.csv":
         predictions = project.predict(unknown=unknown)
         return _written(lambda path: write_predictions(path, predictions), name)
+    if name == "regions.zip":
+        return _zipped(region_files.files(snapshot, project.predict(unknown=unknown)))
     report = project.report(unknown=unknown, contrast=contrast)
     if name == "report.html":
         return page.render(snapshot, report).encode()
-    texts = attachments.files(report)
-    texts["report.json"] = json.dumps(report, indent=2, ensure_ascii=False)
+    as_json = json.dumps(report, indent=2, ensure_ascii=False)
+    return _zipped(attachments.files(report) | {"report.json": as_json})
+
+
+def _zipped(files: Mapping[str, str | bytes]) -> bytes:
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for member, text in texts.items():
-            archive.writestr(member, text)
+        for name, each in files.items():
+            archive.writestr(name, each)
     return content.getvalue()
 
 

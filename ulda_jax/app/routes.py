@@ -200,7 +200,7 @@ def _results(session: Session) -> Blueprint:
     def groups() -> list[str]:
         return sorted(set(session.project.groups.values()))
 
-    @routes.post("/<any('report.html', 'figures.zip', 'predictions.csv', 'classifier.ulda'):name>")
+    @routes.post(f"/<any{results.FILES}:name>")
     def file(name: str) -> Response:
         options = _sent("unknown", bool, False), _sent("contrast", list, [])
         content = results.file(session.project, name, *options)

@@ -23,8 +23,11 @@ _TSNE = {"max_iter": 400, "angle": 0.7, "random_state": 0, "n_jobs": 1}
 _NEIGHBOURS = 8
 _ROWS_AT_A_TIME = 4096
 _MARGIN = 0.02
-# They stay apart for colour-blind eyes, and show on a light page and on a dark one.
-_PALETTE = ("#0077bb", "#ee7733", "#009988", "#ee3377", "#33bbee", "#cc3311", "#999933", "#aa4499")
+# All show on a light page and on a dark one. The first eight stay apart for colour-blind eyes.
+_PALETTE = (
+    *("#0077bb", "#ee7733", "#009988", "#ee3377", "#33bbee", "#cc3311", "#999933", "#aa4499"),
+    *("#4cc244", "#8877ee", "#96633a", "#ee88bb", "#d9a400", "#2e7d32", "#5f7f9a", "#2ec4a8"),
+)
 
 
 class FolderMap(NamedTuple):
@@ -96,8 +99,9 @@ def _layout(points: Features) -> Places:
 
 def colours(count: int) -> list[str]:
     """One for each of so many classes."""
+    # Hues a golden angle apart, at a middling brightness.
     further = (
-        colorsys.hls_to_rgb((0.25 + 0.382 * n) % 1, 0.42 + 0.14 * (n % 3), 0.65)
+        colorsys.yiq_to_rgb(0.44 + 0.06 * (n % 3), 0.22 * np.cos(2.4 * n), 0.22 * np.sin(2.4 * n))
         for n in range(count)
     )
     return [*_PALETTE, *("#" + bytes(round(255 * x) for x in rgb).hex() for rgb in further)][:count]

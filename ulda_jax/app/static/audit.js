@@ -56,7 +56,10 @@ export function auditScreen({answers, store, connection}) {
   }
 
   const canUndo = () => queue.includes(answers.table.actions.at(-1)?.path);
-  const undo = () => canUndo() && answer(screen.undo);
+  const undo = () => canUndo() && answer(() => {
+    screen.goTo(answers.table.actions.at(-1).path); // past the last image, the result would come back
+    screen.undo();
+  });
 
   function actions(hasResult) {
     const next = open()

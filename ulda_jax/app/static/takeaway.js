@@ -45,6 +45,10 @@ export function takeAwayScreen({labels, connection}) {
     return `Placed ${count(done.placed, "image")} in ${done.folder}.`;
   }
 
+  const regions = card("The regions", "The counts for each image, your boxes with their classes, and for tiles a picture of the classes.",
+    "Download regions.zip", () => fetchFile("regions.zip", options()));
+  const sorting = card(`A folder per ${labels.tagged ? "tag" : "class"}`, "Links to your images, on the machine that runs the app. No original is touched.",
+    "Sort the images", sort, el("label", {}, `A new folder, beside ${connection.state.tableName}`, folder), tick(copy, "Make copies in place of links"));
   const element = el("div.screen", {}, el("div.page", {},
     el("div.cards", {},
       card("The table", "A row for each image, with what is predicted and how surely. Your own labels are kept.",
@@ -55,8 +59,7 @@ export function takeAwayScreen({labels, connection}) {
         "Download figures.zip", () => fetchFile("figures.zip", options())),
       card("The classifier", ["One file that labels new images by itself: give it to ", el("code", {}, "predict"), " as ", el("code", {}, "--model"), "."],
         "Download classifier.ulda", () => fetchFile("classifier.ulda")),
-      card(`A folder per ${labels.tagged ? "tag" : "class"}`, "Links to your images, on the machine that runs the app. No original is touched.",
-        "Sort the images", sort, el("label", {}, `A new folder, beside ${connection.state.tableName}`, folder), tick(copy, "Make copies in place of links"))),
+      connection.state.hasRegions ? regions : sorting),
     !labels.tagged && tick(unknown, "In the table, its report and the folders, call an image “unknown” if it resembles no class"),
     el("p.quiet", {}, `Your labels are already in ${connection.state.tablePath}. To finish, press Ctrl+C in the terminal.`)));
   return {element, open, render() {}};
