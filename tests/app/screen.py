@@ -24,6 +24,8 @@ LAYOUT_FAULTS = """(() => {
     const sheet = document.querySelector(".sheet, .picture");
     return [
         document.documentElement.scrollWidth > innerWidth && "too wide",
+        [...document.querySelectorAll(".panel")].some(x => x.scrollWidth > x.clientWidth + 1)
+            && "the panel is too narrow",
         sheet && sheet.clientWidth < 0.5 * innerWidth && "the images have under half the width",
         ...boxes.flatMap(([name, a], at) => boxes.slice(at + 1).map(
             ([other, b]) => overlap(a, b) && `${name} overlaps ${other}`)),

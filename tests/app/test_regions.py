@@ -46,8 +46,9 @@ def truth(name):
     return "lower" if box_of(name)[1] else "upper"
 
 
-def expect_outlined(page, image, name):
+def expect_outlined(page, name):
     """The yellow outline in the whole tray lies around the region's own place."""
+    image = page.locator(".within img")
     expect(image).to_have_js_property("naturalWidth", 6 * _SIDE)
     content = image.evaluate("async x => [...await (await fetch(x.src)).bytes()]")
     pixels = np.asarray(Image.open(io.BytesIO(bytes(content))), int)
@@ -63,7 +64,7 @@ def test_every_step_works_on_regions_and_shows_them_in_their_images(
         page = visit(address)
         page.set_default_timeout(200_000)
         first = shown(page)
-        expect_outlined(page, page.locator(".within img"), first)
+        expect_outlined(page, first)
         given = [answer(page, f"{truth(shown(page))}\n") for _ in range(6)]
         expect_saved(page, 6)
         example = shown(page)
@@ -72,7 +73,7 @@ def test_every_step_works_on_regions_and_shows_them_in_their_images(
         page.reload()
         expect(page.locator("img.example")).to_have_attribute("alt", example)
         batch = open_list(page, "lower")
-        expect_outlined(page, page.locator(".within img"), batch[0])
+        expect_outlined(page, batch[0])
         page.get_by_role("button", name="Heat map").click()
         page.get_by_alt_text("Heat map for lower").wait_for()
         accept(page)
@@ -98,7 +99,7 @@ def test_the_offline_page_shows_a_region_in_its_image(visit, trays, table):
     assert not suggest.command([*flags, f"--output={table}"])
     page = visit(table.with_suffix(".html").as_uri(), **PHONE)
     name = shown(page)
-    expect_outlined(page, page.locator(".within img"), name)
+    expect_outlined(page, name)
     page.locator("input.answer").fill("cell")
     page.keyboard.press("Enter")
     with page.expect_download() as saving:

@@ -206,6 +206,7 @@ def test_a_region_of_the_map_is_labelled_corrected_and_undone_in_one_step_each(
         kinds = [f"kind{n:02d}" for n in (0, 4, 9, 14)]
         expect(page.locator(".legend button")).to_have_text([f"{kind}40" for kind in kinds])
         lasso(page, page.wait_for_function(f"() => {FIRST_CLUSTER}").json_value())
+        assert not layout_faults(page)
         before, region = on_disk(table), [f"kind00/{n}.png" for n in range(40)]
         for typed, name in ("moss", "moss"), ("KIND04", "kind04"):
             page.get_by_label("Class for the selection").fill(typed)
@@ -436,6 +437,16 @@ def audited_app(images, features, table):
     project.label({path: truth(path) for path in project.audit(30)}, audit=True)
     with app_on(images, features(), table, group="folder") as address:
         yield address
+
+
+def test_labelling_on_the_map_leaves_the_audits_answers(visit, audited_app, images, table):
+    page = visit(f"{audited_app}#map")
+    page.get_by_role("button", name="Select all").click()
+    page.get_by_label("Class for the selection").fill("moss")
+    page.keyboard.press("Enter")
+    expect_saved(page, 130, audited=30)
+    for path, event in events(images, table).items():
+        assert event.cells["label"] == (truth(path) if event.origin == "audit" else "moss")
 
 
 def test_every_step_fits_every_width(visit, audited_app):

@@ -20,7 +20,7 @@ from ulda_jax.labelling.previews import preview, preview_within, shown_as
 
 _STATIC = Path(__file__).with_name("static")
 _SIDES = {"small": 256, "large": 1400, "full": 16_384}  # browsers show none much larger
-_WITHIN_SIDE = 1400  # of the image around a region
+_SIDES_WITHIN = {"within": 900, "small within": 200}  # of the image around a region
 _FIRST_ROUND, _LATER_ROUNDS = 30, 10
 _WIDE_CHOICE = 600  # embedded images
 _MOST_AUDITED = 2000  # in one draw
@@ -94,8 +94,8 @@ def _files(session: Session, nonce: str) -> Blueprint:
     def image() -> Response:
         entry = _image(session, request.args.get("path", ""))
         size, how = request.args.get("size", "large"), shown_as(session.project.features.model)
-        if size == "within" and isinstance(entry.content, Region):
-            content, kind = preview_within(entry.content, _WITHIN_SIDE, how)
+        if size in _SIDES_WITHIN and isinstance(entry.content, Region):
+            content, kind = preview_within(entry.content, _SIDES_WITHIN[size], how)
         else:
             side = _SIDES.get(size) or abort(404, "That is not a size.")
             content, kind = preview(entry.content, side, how)

@@ -44,7 +44,7 @@ export function detailPanel({labels, connection, enlarge, move}) {
       onerror: () => { title.textContent = "No heat map could be made"; },
     });
     const plain = el("img", {src: imageOf(path, "large"), alt: path, onclick: enlarge});
-    fill(frame, el("div", {}, plain, glow), surroundings(path, imageOf), of && title);
+    fill(frame, el("div", {}, plain, glow), surroundings(path, imageOf, "small within"), of && title);
   }
 
   function render(...shown) {

@@ -93,10 +93,10 @@ async function follow() {
   const [before, failed] = [connection.state, connection.failure];
   await connection.poll();
   setTimeout(follow, POLL_MS[connection.state.phase]);
-  const {phase, folder, images, losses} = connection.state;
+  const {phase, folder, images, losses, hasRegions} = connection.state;
   document.title = title.textContent = folder ?? "Labelling";
   if (phase !== "ready") return renderStart();
-  title.append(el("span.quiet", {}, ` ${count(images, "image")}`));
+  title.append(el("span.quiet", {}, ` ${count(images, hasRegions ? "region" : "image")}`));
   if (shownTable !== (shownTable = connection.table)) store.update();
   if (!screen) {
     app.outbox.start(store, connection.state.name);

@@ -71,23 +71,26 @@ export function mapScreen({connection, labels}) {
     if (index >= 0) Object.assign(tip.style, {left: beside(x, plot.canvas.clientWidth, 128), top: beside(y, plot.canvas.clientHeight, 150)});
   }
 
-  /** `use` gets the id of a list of the selected images. */
-  async function withSelection(use) {
+  /** `use` gets the id of a list of these points' images. */
+  async function withList(rows, use) {
     try {
-      use((await ask("selection", {layout: layout.id, rows: [...selected]})).list);
+      use((await ask("selection", {layout: layout.id, rows})).list);
     } catch (error) {
       fill(element, message("The selection could not be used", error.message, button("Back to the map", open)));
     }
   }
 
-  const review = () => withSelection(list => { location.hash = inReview(list); });
+  const review = () => withList([...selected], list => { location.hash = inReview(list); });
 
   function labelSelection(event) {
     event.preventDefault();
-    const [text, size, known] = [tidy(field.value), count(selected.size, "image"), labels.classes.map(each => each.name)];
+    // An audit's answer measures something only if its image was looked at.
+    const rows = [...selected].filter(index => !labels.table.rowOf(layout.paths[index]).audit);
+    const kept = rows.length < selected.size ? " The audit's answers stay." : "";
+    const [text, size, known] = [tidy(field.value), count(rows.length, "image"), labels.classes.map(each => each.name)];
     const name = known.includes(text) ? text : known.find(each => folded(each) === folded(text)) ?? text;
     field.blur();
-    if (name) withSelection(list => labels.do("label", `Labelled ${size} as ${name}.`, {list, answer: labels.tagged ? {[name]: true} : name}));
+    if (name) withList(rows, list => labels.do("label", `Labelled ${size} as ${name}.${kept}`, {list, answer: labels.tagged ? {[name]: true} : name}));
   }
 
   /** Returns how many points have each code. Rare ones are drawn last, so that none is buried. */

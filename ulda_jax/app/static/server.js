@@ -69,9 +69,9 @@ export class Connection {
 
   about = path => ({path, ...(this.#pictures.has(path) ? {picture: this.#pictures.get(path)} : {losses: this.state.losses})});
 
-  /** Null if there is no such image. Only a region has the size "within". */
+  /** Null if there is no such image. Only a region has the sizes "within" and "small within". */
   imageOf = (path, size) => {
-    if (this.rows.get(path)?.absent || (size === "within" && !this.state.hasRegions)) return null;
+    if (this.rows.get(path)?.absent || (size.endsWith("within") && !this.state.hasRegions)) return null;
     return `image?${new URLSearchParams({...this.about(path), size})}`;
   };
 }

@@ -20,9 +20,9 @@ export function answerBadge(labels, path) {
 }
 
 /** A region outlined in its image, or null for a whole image. */
-export function surroundings(path, imageOf) {
-  const src = imageOf(path, "within");
-  return src && el("div.within", {}, el("img", {src, alt: "Its place in the image", onclick: () => openViewer(path, src)}));
+export function surroundings(path, imageOf, size = "within") {
+  const src = imageOf(path, size);
+  return src && el("div.within", {}, el("img", {src, alt: "Its place in the image", onclick: () => openViewer(path, imageOf(path, "within"))}));
 }
 
 /**
