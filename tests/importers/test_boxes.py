@@ -101,6 +101,13 @@ def test_a_detectors_table_labels_only_the_boxes_that_were_kept(regions):
     assert read_labels(table(text), regions) == {NAMES[0]: "fox"}
 
 
+def test_a_point_that_may_mark_thousands_is_refused(regions):
+    with pytest.raises(UldaError, match="the point in 1.200 may mark thousands"):
+        read_labels(table("image;x;y;w;h;class / a.png;1.200;0,5;10;20;fox"), regions)
+    text = "image;x;y;w;h;class / b.png;10.000;10.000;10.000;10.000;fox"
+    assert read_labels(table(text), regions) == {NAMES[2]: "fox"}
+
+
 def test_a_table_of_boxes_is_never_written_to(regions):
     before = Path(rows()).read_bytes()
     with pytest.raises(UldaError, match="cannot be saved in boxes.csv"):

@@ -1,7 +1,7 @@
 """What each column of a label table holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -148,7 +148,7 @@ def _label_column(
         if at not in carried and (fit := label_fit(heading))
     }
     cells = {at: [cell_text(row[at]) for row in rows] for at in fits}
-    fitting = [at for at in fits if not _is_one_of_the_tags(at, header, rows)]
+    fitting = sorted(fits.keys() - _tags_among(fits, header, rows))
     # Beside its labels, a tool may export regions as JSON, and columns that nobody filled in.
     fitting = [at for at in fitting if not any(map(is_json, cells[at]))] or fitting
     fitting = [at for at in fitting if fits[at] == 3 or any(cells[at])] or fitting
@@ -158,7 +158,8 @@ def _label_column(
         fitting = [at for at in fitting if any(map(we_wrote, cells[at], stamps))] or fitting
     else:
         fitting = _without_numbering(source, header, {at: cells[at] for at in fitting})
-    best = [at for at in fitting if fits[at] == max(fits[x] for x in fitting)]
+    top = max((fits[at] for at in fitting), default=0)
+    best = [at for at in fitting if fits[at] == top]
     worded = [at for at in best if not all(is_number(cell) for cell in cells[at] if cell)]
     if len(worded) == 1 and EVENT in header:  # we have since added labels, and no numbers
         return worded[0]
@@ -204,20 +205,20 @@ def _one_to_one(first: list[str], second: list[str]) -> bool:
     return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))
 
 
-def _is_one_of_the_tags(column: int, header: list[str], rows: list[list[str]]) -> bool:
+def _tags_among(columns: Iterable[int], header: list[str], rows: list[list[str]]) -> set[int]:
     """A tag may be called `target` or `rare species`, and tags may have a `species` beside them."""
     names = [plain(heading) for heading in header]
-    if names[column] == "label":
-        return False
-    if any(name + plain(PROBABILITY) in names for name in names if name not in ("", "class")):
-        return "origin" in names  # our predictions of tags
-    if names[column] in LABELS:
-        return False
-    spoken = [at for at in range(len(header)) if set(_answers(at, rows)) <= {"yes", "no"}]
-    answered = [at for at in spoken if _answers(at, rows) and names[at] not in NEVER_TAGS]
-    if names[column] in VAGUE_LABELS:
-        return column in answered and len(answered) > 1
-    return column in spoken and bool(answered)
+    probabilities = {name + plain(PROBABILITY) for name in names if name not in ("", "class")}
+    if not probabilities.isdisjoint(names):
+        ours = "origin" in names  # our predictions of tags
+        return {at for at in columns if ours and names[at] != "label"}
+    if not (doubtful := {at for at in columns if names[at] not in LABELS}):
+        return set()
+    spoken = {at for at in range(len(header)) if set(_answers(at, rows)) <= {"yes", "no"}}
+    answered = {at for at in spoken if _answers(at, rows) and names[at] not in NEVER_TAGS}
+    vague = {at for at in doubtful if names[at] in VAGUE_LABELS}
+    tags = (doubtful - vague) & spoken if answered else set()
+    return tags | (vague & answered if len(answered) > 1 else set())
 
 
 def _answers(column: int, rows: list[list[str]]) -> list[str]:

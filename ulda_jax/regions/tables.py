@@ -53,6 +53,7 @@ def read(table: Iterable[Mapping[str, Any]], origin: str) -> Annotations:
             f"{origin} needs the columns image, x, y, width and height, or image, xmin, ymin, xmax "
             f"and ymax. It has {', '.join(map(str, list(headings.values())[:20])) or 'no rows'}."
         )
+    _check_points([_text(row.get(headings[x])) for row in rows for x in form.split()], origin)
     marks: dict[str, list[Mark]] = defaultdict(list)
     for at, row in enumerate(rows):
         cells, name = [_text(row.get(headings[x])) for x in form.split()], _text(row.get(image))
@@ -96,6 +97,14 @@ def _form(headings: Mapping[str, str]) -> str:
 
 def _text(cell: object) -> str:
     return "" if cell is None or cell != cell else str(cell).strip()  # pandas has NaN for a blank
+
+
+def _check_points(cells: Sequence[str], origin: str) -> None:
+    """Among whole numbers and decimal commas, 1.200 is likelier 1200."""
+    pointed = [cell for cell in cells if "." in cell]
+    alike = all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}(,\d+)?", cell) for cell in pointed)
+    if alike and 0 < len(pointed) < sum(map(bool, cells)):
+        raise UldaError(f"In {origin}, the point in {pointed[0]} may mark thousands.")
 
 
 def _corners(cells: Sequence[str], form: str) -> Corners:
