@@ -18,6 +18,7 @@ class ChangedLines(NamedTuple):
     source: Source  # what they say
     rest: Rest
     lines: list[Line]  # all of the saved table's, in its order
+    gone: set[Line]  # ours that it lacks
 
 
 def changed_lines(view: TableView, content: bytes, versions: Container[str]) -> ChangedLines | None:
@@ -27,8 +28,8 @@ def changed_lines(view: TableView, content: bytes, versions: Container[str]) -> 
     if not stamp or stamp[1] not in versions or VERSION in text or "\ufffd" in text:
         return None
     version, head = stamp[1], view.head()
-    texts = text.replace(version, VERSION).removesuffix("\n").split("\n")
-    texts = [line.removesuffix("\r") for line in texts]
+    end = "\r\n" if "\r\n" in text else "\n"
+    texts = text.replace(version, VERSION).removesuffix(end).split(end)
     if texts[: len(head)] != head:
         return None
     ours = {line.text: line for line in view.lines}
@@ -36,8 +37,8 @@ def changed_lines(view: TableView, content: bytes, versions: Container[str]) -> 
     if not any(line and line.event for line in known):
         return None
     new = [texts[len(head) + at] for at, line in enumerate(known) if line is None]
-    if any(line.count('"') % 2 or "\r" in line for line in new):  # a cell has several lines
-        return None
+    if any(line.count('"') % 2 or "\r" in line or "\n" in line for line in new):
+        return None  # a cell has several lines
     saved = [f"{line}\n".replace(VERSION, version) for line in (head[-1], *new)]
     separator, (header, *body) = split_cells(table.source, saved, 0)
     at = table.columns.label
@@ -46,9 +47,9 @@ def changed_lines(view: TableView, content: bytes, versions: Container[str]) -> 
     if at is not None and any(_may_be_blank(cell_text(cells[at])) for cells in body):
         return None
     source = from_rows(replace(table, body=body))
-    lacking = {line.event: line.name for line in set(view.lines).difference(known) if line.event}
-    parsed = map(Line, body)
-    return ChangedLines(source, Rest(version, lacking), [line or next(parsed) for line in known])
+    gone, parsed = set(view.lines).difference(known), map(Line, body)
+    rest = Rest(version, {line.event: line.name for line in gone if line.event})
+    return ChangedLines(source, rest, [line or next(parsed) for line in known], gone)
 
 
 def _may_be_blank(label: str) -> bool:

@@ -43,8 +43,8 @@ class History:
         if batch.rename:
             self._renames = sorted([*self._renames, batch], key=lambda x: (x.time, x.id))
         for event in batch.events:
-            if known := self.events.get(event.id):  # it also came by a table, which says less
-                event = known._replace(replaces=sorted({*known.replaces, *event.replaces}))
+            if known := self.events.get(event.id):
+                event = _joined(known, event)
             self.events[event.id] = event
             self.batch_of.setdefault(event.id, batch.id)
             if event.row:
@@ -140,3 +140,13 @@ class History:
             elif batch.events or batch.draw:
                 break
         return queue, batches
+
+
+def _joined(known: Event, again: Event) -> Event:
+    """An event that came both by its history and by a table, which says less of it."""
+    return known._replace(
+        replaces=sorted({*known.replaces, *again.replaces}),
+        confirmed=known.confirmed or again.confirmed,
+        source=known.source or again.source,
+        row=known.row or again.row,
+    )

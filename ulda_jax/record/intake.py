@@ -19,6 +19,7 @@ from ulda_jax.importers.cells import (
     Cells,
     answered,
     checksum,
+    we_wrote,
 )
 from ulda_jax.importers.sources import Source, Statement
 from ulda_jax.importers.spellings import respelling
@@ -153,7 +154,7 @@ class Intake:
         # A class may be given a new spelling in the table, in all its rows at once.
         edited = Counter(_label(x.base.event.cells) for x in verdicts if x.base and _is_change(x))
         classes = set(counts - edited if self._is_ours else counts)
-        classes |= {_label(statement.cells) for statement in saved if _as_written(statement)}
+        classes |= {_label(x.cells) for x in saved if we_wrote(_label(x.cells), x.stamp)}
         # Classes that have keys of their own were made separately in the app.
         classes |= set({key: name for name, key in self._source.keys().items()}.values())
         classes |= self._source.exact()

@@ -66,8 +66,10 @@ class KeptTable:
 
     def show(self) -> None:
         """Bring the rows up to date, in memory."""
+        ledger = self._ledger
         if self._view:
-            self._view.show(self._ledger.standing, self._ledger.history.picture, self._image_at)
+            self._view.show(ledger.standing, ledger.changed, ledger.history.picture, self._image_at)
+        ledger.changed = []
 
     def write(self, paths: bool) -> None:
         """Without `paths`, it is not written only for their sake.
@@ -133,7 +135,7 @@ class KeptTable:
             if view and (found := changed_lines(view, self.file.content, versions)):
                 title = self.file.path.name
                 taken = Intake(self._ledger, found.source, title, True, found.rest).take()
-                view.replace_lines(found.lines, taken.rows)
+                view.replace_lines(found.lines, found.gone, taken.rows)
                 return view, taken
         return None
 

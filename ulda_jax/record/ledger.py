@@ -25,6 +25,7 @@ class Ledger:
         self.locator, self.labeller, self.lock = locator, labeller, threading.RLock()
         self.history, self.standing = History(), Standing()
         self.unsaved: list[Batch] = []
+        self.changed: list[str] = []  # the names whose rows have changed since it was emptied
         self._derived: set[str] = set()  # the unsaved batches that the sources would give again
 
     def names(self, pictures: Collection[Picture]) -> Mapping[Picture, str]:
@@ -44,13 +45,14 @@ class Ledger:
         new = [batch for batch in batches if batch.id not in history.batches]
         in_steps = len(new) <= _MOST_STEPS
         for batch in new:
-            only_answers = not (batch.undoes or batch.rename) and batch.tags is None
-            in_steps &= only_answers and list(batch.parents) == history.tips
+            in_steps = in_steps and batch.parents == history.tips and self.standing.takes(batch)
             history.add(batch)
             if in_steps:
-                self.standing = self.standing.after(batch, self.names_of(batch.events))
+                names = self.names_of(batch.events)
+                self.standing = self.standing.after(batch, names)
+                self.changed += names
         if not in_steps:
-            self.standing = Standing.of(history, self.names)
+            self._rebuild()
         return new
 
     def derive(self, batches: Iterable[Batch]) -> None:
@@ -68,8 +70,10 @@ class Ledger:
         elsewhere = self._derived.union(batch.id for batch in stored)
         self.unsaved = [x for x in self.history.batches.values() if x.id not in elsewhere]
         if self._derived:
-            self.history, self.standing, self._derived = History(), Standing(), set()
-        self.add([*stored, *self.unsaved])
+            self.history, self._derived = History([*stored, *self.unsaved]), set()
+            self._rebuild()
+        else:
+            self.add(stored)
 
     def store(self, new: Sequence[Batch], append: Callable[[Sequence[Batch]], None]) -> None:
         """Hand `append` all that is unsaved. The new batches count only if that succeeds."""
@@ -82,7 +86,7 @@ class Ledger:
 
     def relocate(self, locator: Locator) -> None:
         self.locator = locator
-        self.standing = Standing.of(self.history, self.names)
+        self._rebuild()
 
     def pin_digests(self) -> None:
         """An answer whose picture could not be read at the time belongs to the first that can."""
@@ -118,6 +122,11 @@ class Ledger:
             return [(name_of[history.picture(event)], event) for event in events]
 
         return self._later(answers)
+
+    def _rebuild(self) -> None:
+        before, self.standing = self.standing.rows, Standing.of(self.history, self.names)
+        self.changed += [name for name, x in self.standing.rows.items() if before.get(name) != x]
+        self.changed += before.keys() - self.standing.rows.keys()
 
     def _later(self, work: Callable[[History, Locate], T]) -> Callable[[], T]:
         """Put off some work on the history and the folder as they are now."""

@@ -35,8 +35,8 @@ class Locator:
     def digests(self, names: Iterable[str]) -> list[str]:
         """Empty for an image that is gone or cannot be read."""
         names = list(names)
-        new = [e for n in {*names} - self._digests.keys() if (e := self.images.entry(n))]
-        if new:
+        unknown = dict.fromkeys(name for name in names if name not in self._digests)
+        if new := [entry for name in unknown if (entry := self.images.entry(name))]:
             digests = map(_digest, survey.facts_of(new, self.progress))
             self._digests.update(zip((entry.name for entry in new), digests, strict=True))
         return [self._digests.get(name, "") for name in names]

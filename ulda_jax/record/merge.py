@@ -63,7 +63,8 @@ def merge(
 
     def was_deleted(head: Event) -> bool:
         """An edit that an earlier save of this copy made goes with its row."""
-        shown = head.row[0] if head.source in versions and head.labeller == editor else head.id
+        is_edit = head.source in versions and head.labeller == editor and head.cells is not None
+        shown = head.row[0] if is_edit else head.id
         return shown not in present and all(shown in rows for rows in versions.values())
 
     names = {row.name for row in saved}

@@ -51,8 +51,13 @@ class Standing:
         counts = _counts(rows.values())
         return cls(history.version, rows, _with_tags_of(tags, heads), claims, counts)
 
+    def takes(self, batch: Batch) -> bool:
+        """Whether a batch only answers, in the columns that there are."""
+        is_more = batch.undoes or batch.rename or batch.tags is not None
+        return not is_more and _with_tags_of(self.tags, batch.events) == list(self.tags)
+
     def after(self, batch: Batch, names: Sequence[str]) -> "Standing":
-        """With a new batch that only answers, for the pictures of these names."""
+        """With a new batch that it `takes`, for the pictures of these names."""
         changed: dict[str, Sequence[Row]] = {}
         for name, event in zip(names, batch.events, strict=True):
             if not event.outdated:
@@ -61,17 +66,8 @@ class Standing:
                 changed[name] = _rows([*kept, event])
         before = _counts(self.rows.get(name, ()) for name in changed)
         counts = self.counts + _counts(changed.values()) - before
-        tags, claims = _with_tags_of(self.tags, batch.events), {**self.claims, **batch.keys}
-        return Standing(batch.id, {**self.rows, **changed}, tags, claims, counts)
-
-    def changed_since(self, other: "Standing") -> list[str]:
-        """The names whose rows differ."""
-        then = other.rows.get
-        names = [name for name, rows in self.rows.items() if then(name) != rows]
-        added = sum(name not in other.rows for name in names)
-        if len(other.rows) + added > len(self.rows):
-            names += other.rows.keys() - self.rows.keys()
-        return names
+        claims = {**self.claims, **batch.keys}
+        return Standing(batch.id, {**self.rows, **changed}, self.tags, claims, counts)
 
     def listed(self, names: Iterable[str] | None = None) -> list[tuple[str, Row]]:
         """Each row with its picture's name: of all pictures, or of some."""

@@ -38,21 +38,23 @@ class TableView:
         self.changed, self.moved = False, False
         self._by_name: dict[str, list[Line]] = {}
         self._shown = Standing()
-        self._unchecked: set[str] = set()  # the pictures whose lines may not be as `_shown` says
-        self.replace_lines(list(map(Line, self.table.body)), rows)
+        self._unchecked: list[str] = []  # the pictures whose lines may not be as `_shown` says
+        self.replace_lines(list(map(Line, self.table.body)), (), rows)
 
-    def replace_lines(self, lines: list[Line], rows: Iterable[SavedRow]) -> None:
+    def replace_lines(
+        self, lines: list[Line], gone: Iterable[Line], rows: Iterable[SavedRow]
+    ) -> None:
         """Take the lines of the file as it was saved. `rows` are what the new ones say."""
-        for line in set(self.lines).difference(lines):
+        for line in gone:
             if line.name:
                 self._by_name[line.name].remove(line)
-                self._unchecked.add(line.name)
+                self._unchecked.append(line.name)
         new = {id(line.cells): line for line in lines if not line.text}
         for name, statement, named in rows:
             line = new[id(statement.line)]
             line.name, line.says, line.event = name, statement.cells, named.event if named else ""
             self._by_name.setdefault(name, []).append(line)
-            self._unchecked.add(name)
+            self._unchecked.append(name)
         self.lines, self.table.body = lines, [line.cells for line in lines]
 
     def own_columns(self, headings: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -68,17 +70,21 @@ class TableView:
     def show(
         self,
         standing: Standing,
+        changed: Iterable[str],
         picture_of: Callable[[Event], Picture],
         image_at: Callable[[str], str],
     ) -> None:
-        """Bring the lines up to date. `image_at` gives the image that a path in the table means."""
+        """Bring the lines up to date, given the names whose rows have `changed` since last time.
+
+        `image_at` gives the image that a path in the table means.
+        """
         if standing is self._shown and not self._unchecked:
             return
         header, dropped = list(self.table.header), set()
         set_tags(self.table, standing.tags)
-        names = standing.changed_since(self._shown)
-        names += self._unchecked.difference(names)
-        self._shown, self._unchecked = standing, set()
+        changed = changed if self._shown.version else standing.rows
+        names = list(dict.fromkeys([*changed, *self._unchecked]))
+        self._shown, self._unchecked = standing, []
         self._follow_pictures(names)
         for name in names:
             for line, event in self._pair(name):
@@ -88,7 +94,7 @@ class TableView:
                 elif line.event or line.says:  # any other is on the owner's list of images to label
                     dropped |= self._clear(line)
         if dropped:
-            self.replace_lines([line for line in self.lines if line not in dropped], ())
+            self.replace_lines([line for line in self.lines if line not in dropped], dropped, ())
         reshaped = header != self.table.header
         self.changed |= reshaped
         for line in self.lines if reshaped else [x for x in self.lines if not x.text]:

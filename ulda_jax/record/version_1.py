@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from ulda_jax.importers.cells import AUDIT, LABEL, checksum
+from ulda_jax.importers.cells import AUDIT, LABEL, answered, checksum
 from ulda_jax.record.events import IMPORT, Batch, Event, Picture
 
 
@@ -18,11 +18,13 @@ class Migration:
     def __init__(self, table: str) -> None:
         self._table = table
         self._latest: dict[tuple[str, bool], str] = {}  # an audit's answers stood apart
+        self._keys: dict[tuple[str, bool], str] = {}
         self._previous: list[str] = []
 
     def batch(self, old: dict[str, Any], labeller: str) -> Batch:
         path, origin, cells = old["path"], old["origin"], old.get("cells")
         key = cells.pop("key", "") if cells else ""
+        cells = answered(cells) or cells  # a skipped row could also be answered
         new_id, row = migrated_id(old["id"], path), (path, origin == AUDIT)
         source = old.get("source") or (self._table if old.get("edits") == "" else "")
         event = Event(
@@ -40,5 +42,9 @@ class Migration:
         )
         keys = {cells[LABEL]: key} if key and cells and LABEL in cells else {}
         batch = Batch(new_id, self._previous, IMPORT, labeller, old["time"], [event])
+        self._keys.pop(row, None)
+        if old.get("edits") and key in self._keys.values():
+            keys = {}  # a row that was given another class in the table kept its old class's key
+        self._keys[row] = key
         self._latest[row], self._previous = new_id, [new_id]
         return batch._replace(keys=keys)
