@@ -1,6 +1,7 @@
 """No label is lost, whatever a spreadsheet does to the table and whenever it saves."""
 
 import random
+import re
 import subprocess
 
 import pytest
@@ -272,6 +273,27 @@ def test_only_the_lines_that_changed_are_parsed_unless_a_cell_has_several(
     assert labels(project) == {A: "cat", B: "dog", E: "eel"}
     assert project.columns == {"notes": {A: "dim", B: note, D: "later"}}
     assert [row["path"] for row in read_rows(table)] == [D, B, A, E]
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\r\n", "\n").rstrip(),
+        lambda text: text.replace("\r\n", "\r"),
+        lambda text: text.replace("\r\n", "\n", 2),
+        lambda text: "\ufeff" + text + "\r\n,,\r\n",
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace("\r\n", ",,\r\n"),
+        lambda text: text.replace("dog", ' "dog" '),
+        lambda text: re.sub(r"[^,\r\n]+", r'"\g<0>"', text),
+    ],
+)
+def test_an_edit_is_found_however_the_table_is_saved(start, table, resave):
+    (project := start()).label({A: "cat", B: "eel", C: "cat"})
+    text = table.read_bytes().decode()
+    project.label({D: "cat"})
+    table.write_bytes(resave(text.replace("eel", "dog")).encode())
+    assert labels(project) == labels(start()) == {A: "cat", B: "dog", C: "cat", D: "cat"}
 
 
 def test_a_table_is_read_by_the_column_that_its_history_follows(start, table):

@@ -94,6 +94,22 @@ def test_an_overwritten_image_has_no_label_until_its_picture_is_back(start, tabl
     assert labels(start()) == {A: "eel", B: "dog", C: "dog", D: "dog", "back.png": "cat"}
 
 
+def test_an_overwritten_image_is_predicted_afresh(start, photos):
+    (project := start()).label({A: "cat", B: "cat", E: "dog", F: "dog"})
+    before = project.predict()
+    shutil.copy(photos / E, photos / C)
+    row = list(before["path"]).index(C)
+    assert (before["label"][row], project.predict()["label"][row]) == ("cat", "dog")
+
+
+def test_the_table_names_a_moved_image_by_its_new_path(start, table, photos):
+    (photos / A).rename(photos / "kind00/only.png")
+    start().label({"kind00/only.png": "cat"})
+    for old, new in [("kind00", "north"), ("north", "south")]:
+        (photos / old).rename(photos / new)
+        assert labels(start()) == on_disk(table) == {f"{new}/only.png": "cat"}
+
+
 def test_a_missing_image_keeps_its_row_and_gives_its_label_to_no_namesake(start, table, photos):
     (photos / A).rename(photos / "top.png")
     (photos / D).rename(photos / "kind04/top.png")
@@ -124,6 +140,15 @@ def test_accepting_very_many_rows_decodes_none_and_they_still_follow_a_renaming(
     start().accept({A: "cat", B: "cat", E: "dog"})
     renumber(photos)
     assert labels(start()) == {B: "cat", C: "cat", E: "dog"}
+
+
+@pytest.mark.slow
+def test_accepting_over_20000_rows_leaves_a_project_that_predicts(model):
+    images = np.array([stripes(4 * (n % 2), n) for n in range(20_100)])
+    project = Project(images, model=model)
+    project.label({0: "cat", 1: "dog", 2: "cat", 3: "dog"})
+    project.accept({n: ["cat", "dog"][n % 2] for n in range(4, 20_080)})
+    assert list(project.predict()["label"]) == ["cat", "dog"] * 10_050
 
 
 @pytest.fixture

@@ -88,6 +88,19 @@ def test_a_table_that_a_colleague_edited_corrects_only_what_they_saw(start, tabl
     assert project.disputes() == {B: {"ana": "eel", "ben/labels.csv": "dog"}}
 
 
+def test_a_table_that_comes_back_in_place_of_ours_loses_none_and_counts_them(
+    start, table, theirs, photos
+):
+    first, *paths = (entry.name for entry in find_images(photos)[:31])
+    (project := start()).label({first: "cat"})
+    shutil.copy(table, theirs)
+    project.label(ours := dict.fromkeys(paths[:15], "cat"))
+    start(kept=theirs, labeller="ben").label(more := dict.fromkeys(paths[15:], "dog"))
+    theirs.replace(table)
+    assert labels(project) == on_disk(table) == {first: "cat"} | ours | more
+    assert "15 later answers" in project.record.notices["restored"].text
+
+
 def test_two_edits_of_one_version_do_not_overwrite_each_other(start, table, theirs):
     start().label({A: "cat", B: "cat"})
     start(table, kept=theirs, labeller="ben")

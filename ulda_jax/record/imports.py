@@ -15,6 +15,7 @@ from ulda_jax.importers.sources import (
     listed,
     read_source,
 )
+from ulda_jax.record.corrections import Corrections
 from ulda_jax.record.draws import Frame, drawn_so_far, random_order
 from ulda_jax.record.events import IMPORT
 from ulda_jax.record.files import HistoryFile, history_path, table_name
@@ -85,7 +86,7 @@ class Imports:
         return read_source(source, self._ledger.locator.images, self._label_column)
 
     def _take(self, source: Source, title: str) -> list[str]:
-        taken = Intake(self._ledger, source, title).take()
+        taken = (Corrections if source.predictions else Intake)(self._ledger, source, title).take()
         for heading, at in source.own_columns().items():
             texts = ((row.name, cell_text(row.statement.line[at])) for row in taken.rows)
             self.columns.setdefault(heading, {}).update(pair for pair in texts if pair[1])

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from ulda_jax._base.errors import warn
 from ulda_jax.images.reports import counted
 from ulda_jax.importers.autoformat import unformatted
 from ulda_jax.importers.cells import (
-    ACCEPTED,
     AUDIT,
     IMPORTED,
     LABEL,
@@ -90,7 +89,7 @@ class Intake:
         self._take_tags()
         for case, name, saved, base in verdicts:
             if case == Case.ELSEWHERE and saved:
-                (self._correct if self._source.predictions else self._add)(saved)
+                self._add(saved)
             elif case == Case.EDITED and saved and saved.stamp and base:
                 self._edit(saved, saved.stamp, base)
             elif case == Case.DELETED and base:
@@ -232,32 +231,6 @@ class Intake:
         replaced = [head for head in heads if head in again or not answered(head.cells)]
         origin = _origin_of(statement, TYPED if self._copy else IMPORTED)
         self._draft.add(name, cells, origin, replaced, **details, **self._details(row))
-
-    def _correct(self, saved: SavedRow) -> None:
-        """A row of our predictions replaces what it showed. Any later answer stays."""
-        name, statement, _ = saved
-        heads, cells = self._standing.heads(name), self._meant(statement.cells)
-        place = f"{statement.path} (repeated)" if statement.repeated else statement.path
-        if not self._is_news(row := (place, checksum(statement.cells))):
-            return
-        given = {column for head in heads for column in answered(head.cells)}
-        cells = {c: x for c, x in cells.items() if not (c in statement.accepted and c in given)}
-        if not cells or (statement.repeated and (heads or name in self._answered_paths)):
-            return
-        shown = self._meant(statement.corrects)
-
-        def gives_way(said: Cells) -> bool:
-            return all(text in (shown.get(c), cells.get(c, text)) for c, text in said.items())
-
-        replaced = [x for x in heads if x.source == self._title or gives_way(answered(x.cells))]
-        origin = ACCEPTED if cells.keys() <= {*statement.accepted} else statement.origin
-        details = {"confirmed": statement.confirmed, "source": self._title, "row": row}
-        self._draft.add(name, cells, origin, replaced, statement.accepted, **details)
-
-    @cached_property
-    def _answered_paths(self) -> set[str]:
-        """A picture that had one of these names may have another now."""
-        return {event.path for event in self._history.events.values()}
 
 
 def _label(cells: Cells | None) -> str:
