@@ -136,8 +136,9 @@ def test_the_table_keeps_its_permissions_and_its_history_gets_them(
     assert stat.S_IMODE(table.stat().st_mode) == history
 
 
-def test_a_table_is_kept_in_a_bucket(start, bucket):
-    start(kept=f"{bucket}/labels.csv").label({A: "cat"})
-    start(kept=f"{bucket}/labels.csv").label({B: "dog"})
-    assert labels(start(kept=f"{bucket}/labels.csv")) == {A: "cat", B: "dog"}
-    assert as_path(f"{bucket}/labels.csv").read_text().count("typed-") == 2
+@pytest.mark.usefixtures("bucket")
+def test_a_table_is_kept_in_a_bucket(start):
+    start(kept="gs://bucket/labels.csv").label({A: "cat"})
+    start(kept="gs://bucket/labels.csv").label({B: "dog"})
+    assert labels(start(kept="gs://bucket/labels.csv")) == {A: "cat", B: "dog"}
+    assert as_path("gs://bucket/labels.csv").read_text().count("typed-") == 2

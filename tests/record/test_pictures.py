@@ -59,13 +59,14 @@ def test_labels_and_notes_follow_their_pictures(start, table, photos, change, pa
     assert labels(project) == expected | {paths[1]: "fox"}
 
 
-@pytest.mark.parametrize("lost", ["history", "stamps"])
+@pytest.mark.parametrize("lost", ["history", "stamps", "stamps in a conflicted copy"])
 def test_either_the_stamps_or_the_history_is_enough_to_follow_them(start, table, photos, lost):
     start().label({A: "cat", B: "dog"})
     if lost == "history":
         history_path(table).unlink()
     else:
-        Spreadsheet(table).drop("ulda_event").save()
+        name = "labels.csv" if lost == "stamps" else "labels (conflicted copy).csv"
+        Spreadsheet(table).drop("ulda_event").save(to=table.with_name(name))
     renumber(photos)
     assert labels(start()) == on_disk(table) == {B: "cat", C: "dog"}
 

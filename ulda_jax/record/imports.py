@@ -67,7 +67,7 @@ class Imports:
             audited += [] if source.predictions else self._take(source, title)
         for path in (x for x in conflicted_copies if not _is_history(x)):
             try:
-                audited += self._take(self._read(path), path.name)
+                audited += self._take(self._read(path), path.name, conflicted=True)
             except (UldaError, OSError) as error:  # nobody gave it, so it must not stop the work
                 warn(f"The conflicted copy {path.name} is not merged. {error}")
         if self._tags:
@@ -85,8 +85,9 @@ class Imports:
     def _read(self, source: object) -> Source:
         return read_source(source, self._ledger.locator.images, self._label_column)
 
-    def _take(self, source: Source, title: str) -> list[str]:
-        taken = (Corrections if source.predictions else Intake)(self._ledger, source, title).take()
+    def _take(self, source: Source, title: str, conflicted: bool = False) -> list[str]:
+        intake = Corrections if source.predictions else Intake
+        taken = intake(self._ledger, source, title, conflicted=conflicted).take()
         for heading, at in source.own_columns().items():
             texts = ((row.name, cell_text(row.statement.line[at])) for row in taken.rows)
             self.columns.setdefault(heading, {}).update(pair for pair in texts if pair[1])

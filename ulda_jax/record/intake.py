@@ -54,7 +54,8 @@ class Intake:
 
     Each event notes the `source` and the `row` that it came from, so a row counts once, however
     often it is saved or given again. A copy of the kept table goes by its version, as the source,
-    and its answers are the labeller's. Any other source and its answers go by its `title`.
+    and its answers are the labeller's. Any other source, also a `conflicted` copy that a tool for
+    syncing has set aside, goes by its `title`, as do its answers.
     """
 
     def __init__(
@@ -64,13 +65,14 @@ class Intake:
         title: str,
         kept: bool = False,
         rest: Rest | None = None,
+        conflicted: bool = False,
     ) -> None:
         self._ledger, self._source, self._kept, self._rest = ledger, source, kept, rest
         self._history, self._standing = ledger.history, ledger.standing
         self._rows = saved_rows(source, ledger)
         self._named = {row.stamp.version for row in self._rows if row.stamp}
         self._named |= {rest.version} if rest else set()
-        if kept and not self._named and self._history.events:
+        if (kept or conflicted) and not self._named and self._history.events:
             self._rows = without_stamps(self._rows, ledger)
         known = [version for version in self._named if version in self._history.batches]
         self._names = {*rest.lacking.values(), *(x.name for x in self._rows)} if rest else None
