@@ -11,7 +11,7 @@ from jax import Array
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
-from ulda_jax.geometry.vectors import unit
+from ulda_jax.geometry.vectors import TINY
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import Folder, Images, scan
 from ulda_jax.importers.corrections import UNKNOWN
@@ -128,7 +128,8 @@ class Classifier:
             logits = rule.scaled(score(rule.fitted, rows))
             probabilities[some] = (tags.sigmoid if self.tagged else calibration.softmax)(logits)
             if not self.tagged:
-                likeness[some] = (unit(rows) @ rule.directions.T + rule.offsets).max(axis=1)
+                lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows) + TINY)[:, None]
+                likeness[some] = (rows @ rule.directions.T / lengths + rule.offsets).max(axis=1)
         return Scores(probabilities, likeness, likeness < rule.threshold)
 
     def predict_embedded(self, embedded: Embedded, folder: Folder, unknown: bool) -> PredictionList:

@@ -9,9 +9,11 @@ from ulda_jax import selection
 from ulda_jax._base.errors import UldaError
 from ulda_jax.importers.cells import IMPORTED, LABEL
 from ulda_jax.labelling import iwal_rounds
+from ulda_jax.labelling.examples import capped
 from ulda_jax.labelling.searching import search
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.record import draws
+from ulda_jax.record.answers import Answers
 from ulda_jax.record.events import Draw, Event, Picture
 
 MOST_SUGGESTED = 2000
@@ -72,7 +74,9 @@ def choose(
 
 def _from_the_sample(snapshot: Snapshot, method: str, count: int, settled: set[str]) -> list[str]:
     """Only the graph's sample of the folder is embedded."""
-    answers, known = snapshot.embedded_answers()
+    fitted = capped(snapshot, snapshot.standing.events)
+    tags = snapshot.standing.tags
+    answers, known = snapshot.embedded_answers(Answers.of(fitted, tags, snapshot.images))
     graph = snapshot.features.graph()
     embedded, size = snapshot.features.embedded(1), graph.pool_size
     names, pool = [entry.name for entry in embedded.entries[:size]], embedded.rows.mapped()[:size]
