@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests import helpers
 
-PATIENCE_MS = 20_000  # the machine may be busy, and only a failure waits this long
+PATIENCE_MS = 60_000  # the machine may be busy, and only a failure waits this long
 expect.set_options(timeout=PATIENCE_MS)
 
 

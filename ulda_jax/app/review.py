@@ -1,6 +1,7 @@
 """The lists of images that the review screen pages through."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from ulda_jax.project import Project
 PAGE_SIZE = 24  # few enough to be seen whole before they are accepted
 _PREDICTED, _ANSWERED = "Predicted", "Answered"
 _TARGET = Listing("target:0.95", TO_CHECK, "For a target accuracy", None)
+
+OpenRows = Callable[[str], np.ndarray]
 
 
 def review(
@@ -42,14 +45,16 @@ def review(
         scored = None  # a search works from one label, or none
     lists = [search] if search and search.section != TO_CHECK else []
     if scored:
-        lists += [*_predicted(snapshot, scored), *disputes, *_to_check(snapshot, scored)]
+        open_rows = cache(partial(_open_rows, snapshot, scored))
+        lists += [*_predicted(scored, open_rows), *disputes]
+        lists += _to_check(snapshot, scored, open_rows)
     else:
         lists += disputes
     if search and search.section == TO_CHECK:
         lists.append(search)
     elif scored:
         lists.append(_TARGET)
-    lists += _answered(snapshot)
+    lists += _answered(snapshot, wanted)
     listing = max(lists, key=lambda x: (x.id == wanted, x.paths is not None and len(x.paths) > 0))
     paths = listing.paths[::-1] if listing.column and not surest else listing.paths
     held = [path for path in held if listing.id == wanted and path in snapshot.images.by_name]
@@ -116,11 +121,11 @@ def _open_rows(snapshot: Snapshot, scored: Scored, column: str) -> np.ndarray:
     return np.flatnonzero(mask[: len(scored.names)])
 
 
-def _predicted(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
+def _predicted(scored: Scored, open_rows: OpenRows) -> Iterator[Listing]:
     classes, chances = scored.classifier.classes, scored.scores.probabilities
     empty = "No unanswered image has this prediction. Choose another list."
     if not scored.classifier.tagged:
-        rows = _open_rows(snapshot, scored, LABEL)
+        rows = open_rows(LABEL)
         best = scored.scores.best[rows]
         order = np.lexsort((-chances[rows, best], best))
         ends = np.cumsum(np.bincount(best, minlength=len(classes)))
@@ -129,7 +134,7 @@ def _predicted(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
             yield Listing(f"class:{name}", _PREDICTED, name, paths, empty, column=LABEL)
         return
     for tag, column in zip(classes, chances.T, strict=True):
-        rows = _open_rows(snapshot, scored, TAG + tag)
+        rows = open_rows(TAG + tag)
         rows = rows[np.argsort(-column[rows], kind="stable")]
         yes, no = np.split(scored.names[rows], [np.sum(column[rows] > 0.5)])
         yield Listing(f"yes:{tag}", _PREDICTED, tag, yes, empty, column=TAG + tag)
@@ -142,7 +147,7 @@ def _disputes(snapshot: Snapshot) -> Iterator[Listing]:
         yield Listing("disputed", TO_CHECK, "Disputed", paths, about=about, action="")
 
 
-def _to_check(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
+def _to_check(snapshot: Snapshot, scored: Scored, open_rows: OpenRows) -> Iterator[Listing]:
     doubts, tagged = dict[str, str](), scored.classifier.tagged
     for path, given, likelier, _ in scored.classifier.doubts:
         if path in snapshot.images.by_name:
@@ -152,7 +157,7 @@ def _to_check(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
     title = "Likely wrong labels"
     yield Listing("wrong", TO_CHECK, title, list(doubts), empty, about, "", notes=doubts)
     if not tagged:
-        rows = _open_rows(snapshot, scored, LABEL)
+        rows = open_rows(LABEL)
         rows = rows[scored.scores.unknown[rows]]
         paths = scored.names[rows[np.argsort(scored.scores.likeness[rows], kind="stable")]]
         empty = "Every image resembles one of your classes. Choose another list."
@@ -160,22 +165,23 @@ def _to_check(snapshot: Snapshot, scored: Scored) -> Iterator[Listing]:
         yield Listing("unknown", TO_CHECK, "Resemble no class", paths, empty, about, "label")
 
 
-def _answered(snapshot: Snapshot) -> Iterator[Listing]:
-    own, accepted, skipped = dict[str, str](), dict[str, str](), dict[str, str]()
-    there = snapshot.images.by_name
-    for name, event in snapshot.standing.events.items():
+def _answered(snapshot: Snapshot, wanted: str) -> Iterator[Listing]:
+    own, accepted, skipped = list[str](), list[str](), list[str]()
+    there, events = snapshot.images.by_name, snapshot.standing.events
+    for name, event in events.items():
         if name not in there or not (cells := event.cells):
             continue
         if event.accepted:
-            accepted[name] = cells.get(LABEL, "")
+            accepted.append(name)
         if SKIPPED in cells:
-            skipped[name] = ""
+            skipped.append(name)
         elif len(cells) > len(event.accepted):
-            own[name] = cells.get(LABEL, "")
-    for name, title, labels, about in (
+            own.append(name)
+    for name, title, paths, about in (
         ("labelled", "Your labels", own, ""),
         ("accepted", "Accepted", accepted, "Predictions that you let stand. They are learnt from."),
         ("skipped", "Skipped", skipped, "They are not asked again, but you can label them here."),
     ):
-        paths = sorted(labels, key=labels.__getitem__)
+        if name == wanted:
+            paths.sort(key=lambda path: (events[path].cells or {}).get(LABEL, ""))
         yield Listing(name, _ANSWERED, title, paths, "There are none yet.", about, "")

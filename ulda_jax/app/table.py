@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter, defaultdict
-from itertools import islice, takewhile, zip_longest
+from itertools import chain, compress, islice, repeat, takewhile, zip_longest
+from operator import is_not
 from typing import Any
 
 from ulda_jax.images.reports import counted
@@ -62,10 +63,8 @@ class PageTable:
             return changes | dict(self._summary.since(known))
 
     def _changed(self, project: Project, snapshot: Snapshot) -> list[str]:
-        last, now = self._snapshot, snapshot.standing.rows
-        old = last.standing.rows if last else {}
-        names = [x for x, rows in now.items() if (was := old.get(x)) is not rows and was != rows]
-        names += old.keys() - now.keys()
+        last = self._snapshot
+        names = _differing(last.standing if last else Standing(), snapshot.standing)
         there, same_folder = snapshot.images.by_name, last and last.locator is snapshot.locator
         if not same_folder:
             held = self._rows.values.items()
@@ -111,6 +110,16 @@ class PageTable:
         there = (x for x in dict.fromkeys([*earlier, *latest]) if x in snapshot.images.by_name)
         rows = self._rows.values
         return [x for x in there if "audit" in rows.get(x, ()) or not snapshot.is_checked(x)]
+
+
+def _differing(before: Standing, after: Standing) -> list[str]:
+    """An answer leaves the other rows as the same objects, in order. So few need comparing."""
+    old, new = before.rows, after.rows
+    replaced = compress(new, map(is_not, new.values(), chain(old.values(), repeat(None))))
+    names = [name for name in replaced if old.get(name) != new[name]]
+    if len(old) + sum(name not in old for name in names) > len(new):
+        names += old.keys() - new.keys()
+    return names
 
 
 def _row(snapshot: Snapshot, name: str) -> Row:
