@@ -31,6 +31,8 @@ def read_columns(table: PathLike, images: ImageIndex) -> Columns:
 
 def region_columns(folder: Folder) -> Columns:
     """What is known of each region besides its box. Whole images have no such columns."""
+    if not folder.layout:
+        return {}
     regions = {entry.name: entry.region for entry in folder.entries if entry.region}
     columns = {
         IMAGE: {name: region.image for name, region in regions.items()},
