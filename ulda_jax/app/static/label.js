@@ -12,7 +12,7 @@ const ENOUGH_TO_REVIEW = 30;
 
 export function labelScreen({labels, connection}) {
   const done = path => isDone(labels.table, path);
-  const isOwn = path => done(path) && connection.imageOf(path) && !isAccepted(labels.table, path);
+  const isOwn = path => done(path) && connection.imageOf(path, "small") && !isAccepted(labels.table, path);
   const queue = [...connection.rows.keys()].filter(isOwn).slice(-RECALLED);
   const screen = labeller({labels, queue, imageOf: connection.imageOf, ending, advice, tools: moreLike, onMove: extend});
   let [asking, failure] = [false, ""];
