@@ -46,7 +46,7 @@ def trust(study: Study) -> None:
     chosen = [variant.rpartition(" ") for variant in study.chosen(variants)]
     for name, images in sets(study._replace(only=()), list(dict.fromkeys(x[0] for x in chosen))):
         users = [user for set_, _, user in chosen if set_ == name or name not in _SETS]
-        runs = defaultdict(list)
+        runs = defaultdict[str, list[dict[str, Any]]](list)
         for start in study.seeds[::_RUNS_A_FOLDER]:
             seeds = [seed for seed in study.seeds if 0 <= seed - start < _RUNS_A_FOLDER]
             for user in dict.fromkeys(users):

@@ -14,7 +14,9 @@ from ulda_jax.reporting.evidence import Evidence
 Figure = dict[str, float]
 
 CONFIDENCE = 0.9  # that a target is reached
-_DOUBTFUL = 0.2
+_DOUBT_CUTS = (0.05, 0.2, 0.5)
+# A fold's fit is not quite the table's. It errs more, so the interval's hopeful side grows most.
+_STRETCH_DOWN, _STRETCH_UP = 1.2, 1.05
 _TYPICAL_WIDTH = 1.4  # of an accuracy's interval, times the root of the sample's size
 
 
@@ -42,7 +44,8 @@ class Accuracy:
         self._labels = evidence.measured(self._sample)
         self._doubt = evidence.doubt(self._labels)
         # Most errors lie among the doubtful rows, whose number is known.
-        self._strata = 2 * strata_of(self._sample) + (self._doubt > _DOUBTFUL)
+        levels = strata_of(self._sample) * (len(_DOUBT_CUTS) + 1)
+        self._strata = levels + np.digitize(self._doubt, _DOUBT_CUTS)
 
     def of_rows(self, depth: int = 0, predicted: bool = False) -> list[Figure | None]:
         """For the whole table and then each group, or for the rows that are still `predicted`."""
@@ -69,6 +72,9 @@ class Accuracy:
                 return np.bincount(groups, values, groups.max() + 1)
 
             known = total(rest & (errors == 1))
+            value = (total(rates) - known).clip(low, high)
+            low = (value - _STRETCH_DOWN * (value - low)).clip(0)
+            high = value + _STRETCH_UP * (high - value)
             low = (low + known - total(aside & (sample.probability > 0)) - total(changed)).clip(0)
             high = np.minimum(high + known + total(changed), total(rest))
             measured = (total(domain & sample.drawn) > 0) | (total(rest) == 0)
