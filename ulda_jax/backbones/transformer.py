@@ -28,9 +28,8 @@ class Transformer(Backbone):
     tanh_gelu: bool = False
 
     @nn.nowrap
-    def _block(self, number: int, x: Array, kept: int | None = None) -> Array:
+    def _block(self, name: str, x: Array, kept: int | None = None) -> Array:
         """Gives only the first `kept` tokens, which saves the work on the others."""
-        name = f"block{number}"
         normed = self._norm(f"{name}_norm1", x)
         x = x[:, :kept] + self._scaled(
             f"{name}_scale1", self._attend(name, normed[:, :kept], normed)
@@ -91,5 +90,5 @@ class TextTransformer(Transformer):
         x = jnp.take(self.param("words", TOKEN_INIT, (self.vocabulary, self.width)), tokens, axis=0)
         x += self.param("positions", TOKEN_INIT, (self.length, self.width))
         for block in range(self.depth):
-            x = self._block(block, x)
+            x = self._block(f"block{block}", x)
         return self._dense("head", self.features, self._norm("norm", x[:, -1]))

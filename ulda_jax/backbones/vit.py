@@ -16,6 +16,10 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax.backbones.readout import Readout, check_readout, joined, late_block, summarise
 from ulda_jax.backbones.resnet import IMAGENET_MEAN, IMAGENET_STD
 from ulda_jax.backbones.transformer import TOKEN_INIT, Transformer
+from ulda_jax.geometry.vectors import unit
+
+TUNED = "tuned_"
+"""How the names of the tuned end's parameters begin."""
 
 
 class VisionTransformer(Transformer):
@@ -41,6 +45,8 @@ class VisionTransformer(Transformer):
         readout: Statistics of the patches to join to that output, `width` features for each. A
             part is `(statistic, block, weight)`, such as `("deviation", 9, 1.0)`: each channel's
             `deviation` or `maximum` over the patches after that block.
+        tuned: Whether the blocks after `shared_blocks` have a second copy, as `adapt` makes. Its
+            features follow the others, centred and scaled, and so there are twice as many.
     """
 
     patch: int = 16
@@ -51,6 +57,7 @@ class VisionTransformer(Transformer):
     registers: int = 0
     pooled: bool = False
     readout: Readout = ()
+    tuned: bool = False
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False, shown: Array | None = None) -> Array:
@@ -65,27 +72,51 @@ class VisionTransformer(Transformer):
         Returns:
             `features[N,D]`.
         """
-        check_readout(self.readout, self.depth)
-        x = self._tokens((images / 2 + 0.5 - jnp.array(self.mean)) / jnp.array(self.std))
-        read, patches = {block for _, block, _ in self.readout}, {}
-        for block in range(1, self.depth + 1):
-            only_class_token = block == self.depth and block not in read and not self.pooled
-            if shown is not None and block == min(read, default=late_block(self.depth)):
-                x = self._faded(x, shown)
-            x = self._block(block - 1, x, 1 if only_class_token else None)
-            if block in read:
-                patches[block] = x[:, self.first_patch :]
-        x = self._pool(self._norm("norm", x)) if self.pooled else self._norm("norm", x[:, 0])
-        output = x.astype(jnp.float32)
-        if not self.readout:
-            return output
-        parts = [summarise(statistic, patches[block]) for statistic, block, _ in self.readout]
-        return joined([output, *parts], [1.0, *(weight for *_, weight in self.readout)])
+        x = self._start(images)
+        if shown is not None:
+            x = self._faded(x, shown)
+        if not self.tuned:
+            return self._end(x)
+        ends = self._end(x), self._end(x, TUNED)
+        size = ends[0].shape[1]
+        centre = self.param(f"{TUNED}centre", nn.initializers.zeros, (size,))
+        gain = self.param(f"{TUNED}gain", nn.initializers.ones, ())
+        return jnp.concatenate([unit(ends[0]), gain * (unit(ends[1]) - centre)], axis=1)
+
+    @property
+    def shared_blocks(self) -> int:
+        """How many blocks come before the first that is read. The rest are the network's end."""
+        return min((block for _, block, _ in self.readout), default=late_block(self.depth)) - 1
 
     @property
     def first_patch(self) -> int:
         """How many tokens come before the patches."""
         return 0 if self.pooled else 1 + self.registers
+
+    @nn.nowrap
+    def _start(self, images: Array) -> Array:
+        """The tokens after the shared blocks."""
+        check_readout(self.readout, self.depth)
+        x = self._tokens((images / 2 + 0.5 - jnp.array(self.mean)) / jnp.array(self.std))
+        for block in range(self.shared_blocks):
+            x = self._block(f"block{block}", x)
+        return x
+
+    @nn.nowrap
+    def _end(self, x: Array, prefix: str = "") -> Array:
+        """Features from those tokens, by the layers whose names begin with `prefix`."""
+        read, patches = {block for _, block, _ in self.readout}, {}
+        for block in range(self.shared_blocks + 1, self.depth + 1):
+            only_class_token = block == self.depth and block not in read and not self.pooled
+            x = self._block(f"{prefix}block{block - 1}", x, 1 if only_class_token else None)
+            if block in read:
+                patches[block] = x[:, self.first_patch :]
+        x = self._norm(f"{prefix}norm", x if self.pooled else x[:, 0])
+        output = (self._pool(prefix, x) if self.pooled else x).astype(jnp.float32)
+        if not self.readout:
+            return output
+        parts = [summarise(statistic, patches[block]) for statistic, block, _ in self.readout]
+        return joined([output, *parts], [1.0, *(weight for *_, weight in self.readout)])
 
     @nn.nowrap
     def _tokens(self, images: Array) -> Array:
@@ -119,9 +150,10 @@ class VisionTransformer(Transformer):
         return jnp.broadcast_to(learned, (images, tokens, self.width))
 
     @nn.nowrap
-    def _pool(self, patches: Array) -> Array:
-        x = self._attend("pool", self._learned("probe", 1, patches.shape[0]), patches)
-        return (x + self._perceptron("pool", x))[:, 0]
+    def _pool(self, prefix: str, patches: Array) -> Array:
+        probe = self._learned(f"{prefix}probe", 1, patches.shape[0])
+        x = self._attend(f"{prefix}pool", probe, patches)
+        return (x + self._perceptron(f"{prefix}pool", x))[:, 0]
 
 
 def _bicubic(source: int, target: int) -> np.ndarray:
