@@ -31,28 +31,32 @@ def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module
     return module, variables
 
 
-def _fields(module: nn.Module) -> dict[str, Any]:
+def fields_of(module: nn.Module) -> dict[str, Any]:
     return {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
 
 
 def _round_kernels(module: nn.Module, variables: Tree) -> tuple[nn.Module, Tree]:
     params = dict(jax.device_get(variables["params"]))
+    on_tiles = cpu.amx_in_use()
+    prepare = cpu.amx.packed_kernel if on_tiles else cpu.dense.rounded
     for name, weights in params.items():
         if isinstance(weights, Mapping) and "kernel" in weights and name != _NOT_ROUNDED:
-            rounded = cpu.dense.rounded(weights["kernel"])
-            params[name] = {"rounded": rounded, "bias": weights["bias"]}
-    return _Rounded(**_fields(module)), {"params": params}
+            params[name] = {"rounded": prepare(weights["kernel"]), "bias": weights["bias"]}
+    return _Rounded(**fields_of(module), on_tiles=on_tiles), {"params": params}
 
 
 class _Rounded(VisionTransformer):
-    """Only the factors of the dense layers are rounded."""
+    """Only the factors of the dense layers are rounded: to bfloat16, or else to integers."""
+
+    on_tiles: bool = False
 
     @nn.nowrap
     def _dense(self, name: str, width: int, x: Array) -> Array:
         if name == _NOT_ROUNDED:
             return super()._dense(name, width, x)
         weights: dict[str, Any] = self.get_variable("params", name)
-        return cpu.dense.dense(x, weights["rounded"], weights["bias"])
+        dense = cpu.amx.dense if self.on_tiles else cpu.dense.dense
+        return dense(x, weights["rounded"], weights["bias"])
 
     @nn.nowrap
     def _mix(self, query: Array, key: Array, value: Array) -> Array:
@@ -71,7 +75,7 @@ def _fold_batch_norm(module: ResNet, variables: Tree, image_size: int) -> tuple[
             folded[conv]["transformed"] = cpu.winograd.transform_kernel(kernel, tile)
         else:
             folded[conv]["kernel"] = kernel
-    return _Folded(**_fields(module)), {"params": folded}
+    return _Folded(**fields_of(module)), {"params": folded}
 
 
 def _winograd_tile(module: ResNet, conv: str, image_size: int) -> int | None:

@@ -83,6 +83,30 @@ class VisionTransformer(Transformer):
         gain = self.param(f"{TUNED}gain", nn.initializers.ones, ())
         return jnp.concatenate([unit(ends[0]), gain * (unit(ends[1]) - centre)], axis=1)
 
+    @nn.compact
+    def start(self, images: Array) -> Array:
+        """Run the shared blocks alone, as `apply(variables, images, method="start")`.
+
+        Args:
+            images: `[N,H,W,3]` in ±1.
+
+        Returns:
+            `tokens[N,T,width]`.
+        """
+        return self._start(images)
+
+    @nn.compact
+    def end(self, tokens: Array) -> Array:
+        """Run the other blocks and the readout, without any tuned copy.
+
+        Args:
+            tokens: From `start`.
+
+        Returns:
+            `features[N,D]`.
+        """
+        return self._end(tokens)
+
     @property
     def shared_blocks(self) -> int:
         """How many blocks come before the first that is read. The rest are the network's end."""

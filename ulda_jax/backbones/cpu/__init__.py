@@ -16,6 +16,7 @@ from ulda_jax.backbones.cpu import self_check
 
 if TYPE_CHECKING:
     from ulda_jax.backbones.cpu import (
+        amx,
         attention,
         convolution,
         dense,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "amx",
     "attention",
     "convolution",
     "dense",
@@ -59,6 +61,15 @@ def transformer_layers_in_use() -> bool:
     from ulda_jax.backbones.cpu.native import processor
 
     return processor().pairs and self_check.passes(self_check.transformer_layers)
+
+
+def amx_in_use() -> bool:
+    """As `in_use`, for the products of `amx`."""
+    if not transformer_layers_in_use():
+        return False
+    from ulda_jax.backbones.cpu import amx
+
+    return amx.available() and self_check.passes(self_check.tile_products)
 
 
 def stock_layers() -> AbstractContextManager[None]:

@@ -57,6 +57,15 @@ def transformer_layers() -> None:
     _compare("attention", np.asarray(mixed).squeeze(), expected)
 
 
+def tile_products() -> None:
+    """These need the system's consent too. Small whole numbers are exact in bfloat16."""
+    from ulda_jax.backbones.cpu import amx
+
+    x, kernel, bias = (np.rint(4 * _normal(*shape)) for shape in ((5, 40), (40, 6), (6,)))
+    product = jax.jit(amx.dense)(x, amx.packed_kernel(kernel), bias)
+    _compare("a product of tiles", product, x @ kernel + bias)
+
+
 def _normal(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
