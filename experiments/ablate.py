@@ -25,6 +25,7 @@ from experiments.studies import (
     scale,
     training,
     trust,
+    tuning,
 )
 from experiments.studies.study import Study
 from experiments.support import options
@@ -50,6 +51,7 @@ STUDIES = {
     "duplicates": (finding.duplicates, 1),
     "predict": (frozen.predict, 10),
     "fields": (fields.fields, 5),
+    "tuning": (tuning.tuning, 8),
     "scale": (scale.scale, 3),
     "trust": (trust.trust, 200),
     "mistakes": (labels.mistakes, 10),

@@ -1,3 +1,4 @@
+from . import adaptation as adaptation
 from . import augment as augment
 from . import backbones as backbones
 from . import data as data
@@ -20,9 +21,9 @@ from ._base.types import Head as Head
 from ._base.types import Mix as Mix
 from ._base.types import Objective as Objective
 from ._base.types import TransductiveHead as TransductiveHead
+from .adaptation.folders import adapt as adapt
 from .analysis.assessment import evaluate as evaluate
 from .backbones.base import Backbone as Backbone
-from .labelling.adapter import adapt as adapt
 from .labelling.classifier import Classifier as Classifier
 from .labelling.comparison import compare as compare
 from .labelling.heat_maps import heat_map as heat_map

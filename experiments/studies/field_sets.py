@@ -1,26 +1,57 @@
-"""Five folders per class that stand for a user's own images."""
+"""Folders per class that stand for a user's own images."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from experiments.studies.study import Study
 from ulda_jax import UldaError
 from ulda_jax.data import open_dataset
-from ulda_jax.images import Entry
+from ulda_jax.images import Entry, scan
 
 _FIELDS = "steel", "solar", "blood"
 _ALPHABET = "Greek"
 _PHOTOGRAPHS_A_CLASS = 100
 
 
-def folders(study: Study) -> dict[str, Path]:
-    """By name: `--data` alone if it is given, or else the five sets, from the data folder."""
+class Published(NamedTuple):
+    """A zip file of JPEGs, in a folder per class."""
+
+    url: str
+    class_level: int  # how many folders above a file its class's is
+    most: int  # images a class, which are taken evenly in the order of their names
+
+
+PUBLISHED = {
+    "trash": Published(
+        "https://github.com/garythung/trashnet/raw/6fa2b878c6c1b4304b91109070ce0edf9279bb31"
+        "/data/dataset-resized.zip",
+        class_level=1,
+        most=200,
+    ),
+    "tiles": Published(
+        "https://github.com/abin24/Magnetic-tile-defect-datasets./archive"
+        "/cc4eb530b57b9cb7225bf76023873043ffd50655.zip",
+        class_level=2,
+        most=400,
+    ),
+}
+
+
+def folders(study: Study, hard: bool = False) -> dict[str, Path]:
+    """By name: `--data` alone if it is given, or else five sets, and if `hard` three more."""
     if data := study.typed.get("data"):
         return {Path(data).name: Path(data)}
     data_dir = study.config().data_dir or os.environ.get("ULDA_DATA_DIR", "")
-    found = {name: _field(Path(data_dir).expanduser() / "fields", name) for name in _FIELDS}
+    root = Path(data_dir).expanduser() / "fields"
+    found = {name: _field(root, name) for name in (*_FIELDS, *["seedlings"] * hard)}
+    for name in PUBLISHED if hard else ():
+        folder = study.workdir / "sets" / name
+        found[name] = _written(folder, _published(name, root, folder.parent))
     for name, entries in (("miniImageNet", _photographs), (_ALPHABET, _alphabet)):
         found[name] = _written(study.workdir / "sets" / name, entries(data_dir))
     return found
@@ -34,6 +65,26 @@ def _field(root: Path, name: str) -> Path:
         f"Cannot find {root / name}, as a folder per class or an archive of one. Set --data_dir, "
         "or give one set of your own as --data."
     )
+
+
+def _published(name: str, root: Path, downloads: Path) -> Iterator[Entry]:
+    """From `root`'s copy of the zip file, or else from its makers."""
+    import pooch
+
+    (url, class_level, most), archive = PUBLISHED[name], root / f"{name}.zip"
+    if not archive.exists():
+        try:
+            archive = Path(pooch.retrieve(url, None, archive.name, downloads))
+        except OSError as error:
+            raise UldaError(f"Cannot download {url}. Save it as {archive}.") from error
+    by_class = defaultdict(list)
+    for entry in scan(archive).entries:
+        parts = entry.name.split("/")
+        if entry.name.endswith(".jpg") and len(parts) > class_level:  # the rest are masks
+            by_class[parts[-1 - class_level]].append(entry)
+    for label, entries in by_class.items():
+        for number in np.unique(np.linspace(0, len(entries) - 1, most).round().astype(int)):
+            yield entries[number]._replace(label=label)
 
 
 def _photographs(data_dir: str) -> Iterator[Entry]:

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from experiments.studies import field_sets
 from experiments.studies.study import Row, Study, report
 from experiments.support.display import Bars
-from ulda_jax import Project, adapt, embed, load_model
+from ulda_jax import Project, embed, load_model
 from ulda_jax.files import atomic
 from ulda_jax.images import Folder, scan
 from ulda_jax.store import AnyModel
@@ -26,7 +26,6 @@ class Variant(NamedTuple):
     method: str = "auto"
     head: str = "auto"
     rounds: int = 1  # among which the budget is shared
-    adapted: bool = False
     columns: int | None = None  # how many of the features to keep
 
 
@@ -36,7 +35,6 @@ VARIANTS = {
     "three_rounds": Variant(rounds=3),
     "random_picks": Variant(method="random"),
     "cosine_head": Variant(head="cosine"),
-    "adapter": Variant(adapted=True),
     "resnet18": Variant("timm/resnet18.a1_in1k"),
     "best": Variant("best"),
 }
@@ -64,9 +62,9 @@ def fields(study: Study) -> None:
 
 def _changed(model: AnyModel, folder: Folder, variant: Variant, file: Path) -> AnyModel:
     """Features that the variant changes are stored, and serve every seed."""
-    if not (variant.adapted or variant.columns):
+    if not variant.columns:
         return model
-    features, paths = (adapt if variant.adapted else embed)(model, folder, progress=Bars())
+    features, paths = embed(model, folder, progress=Bars())
     with atomic(file) as draft, draft.open("wb") as stream:
         np.savez(stream, features=features[:, : variant.columns], paths=paths)
     return load_model(file)

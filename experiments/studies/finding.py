@@ -29,25 +29,28 @@ def _few(members: np.ndarray, rest: np.ndarray) -> np.ndarray:
     return members[: max(round(_RARE * len(rest)), _FEWEST)]
 
 
+def found_in_rounds(
+    features: np.ndarray, labels: np.ndarray, seed: int, looks: int = 0
+) -> dict[str, float]:
+    """The per cent of a rare class that is found from one label, in one round and in several."""
+    members, rest = _with_one_rare(labels, seed)
+    rare = len(members := _few(members, rest))
+    pool = features[np.r_[members, rest]]
+    graph = propagation.neighbour_graph(pool)
+    budget, found = looks or max(round(_LOOKED_AT * len(pool)), rare), {}
+    for name, rounds in (("one round", 1), (f"{_ROUNDS} rounds", _ROUNDS)):
+        seen = np.zeros(1, int)
+        for part in np.array_split(np.arange(budget), rounds):
+            said = {"members": pool[seen[seen < rare]], "others": pool[seen[seen >= rare]]}
+            rows = selection.more_like(pool, graph, pool[:1], len(part), excluded=seen, **said)
+            seen = np.r_[seen, rows]
+        found[name] = 100 * float(np.sum(seen[1:] < rare)) / (rare - 1)
+    return found
+
+
 def search(study: Study) -> None:
     """How much of a class of 1.5% suggest --like finds from one label, within 4% of the folder."""
-
-    def measure(features: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, float]:
-        members, rest = _with_one_rare(labels, seed)
-        rare = len(members := _few(members, rest))
-        pool = features[np.r_[members, rest]]
-        graph, budget = propagation.neighbour_graph(pool), max(round(_LOOKED_AT * len(pool)), rare)
-        found = {}
-        for name, rounds in (("one round", 1), (f"{_ROUNDS} rounds", _ROUNDS)):
-            seen = np.zeros(1, int)
-            for part in np.array_split(np.arange(budget), rounds):
-                said = {"members": pool[seen[seen < rare]], "others": pool[seen[seen >= rare]]}
-                rows = selection.more_like(pool, graph, pool[:1], len(part), excluded=seen, **said)
-                seen = np.r_[seen, rows]
-            found[name] = 100 * float(np.sum(seen[1:] < rare)) / (rare - 1)
-        return found
-
-    report(study, by_field(study, measure))
+    report(study, by_field(study, found_in_rounds))
 
 
 def unknown(study: Study) -> None:

@@ -56,7 +56,7 @@ def test_the_default_reads_the_patches_that_the_transformers_library_has():
     expected = np.concatenate(parts) / np.sqrt(3 * 384)
     exact = jax.jit(model.features)(model.variables, probe(50))[0]
     np.testing.assert_allclose(exact, expected, atol=2e-5)
-    assert model.embed(probe(50))[0] @ expected > 0.99999  # in 16 bits, on a CPU with AVX2
+    assert model.embed(probe(50))[0] @ expected > (0.9999 if cpu.amx_in_use() else 0.99999)
 
 
 def test_only_a_readout_on_a_cpu_that_gains_by_it_is_rounded(tmp_path):
@@ -67,7 +67,7 @@ def test_only_a_readout_on_a_cpu_that_gains_by_it_is_rounded(tmp_path):
         exact = jax.jit(model.features)(model.variables, probe(16))
         error = np.abs(model.embed(probe(16)) - exact).max()
         assert (error > 1e-5) == rounded
-        assert error < 1e-3
+        assert error < (1e-2 if cpu.amx_in_use() else 1e-3)
 
 
 def test_registers_are_not_read_as_patches():

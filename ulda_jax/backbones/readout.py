@@ -1,7 +1,9 @@
 """Reading texture and shape from a transformer's patches, which its class token forgets."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
@@ -20,9 +22,21 @@ def _deviation(x: Array, axis: int, epsilon: float = TINY) -> Array:
     return jnp.sqrt((offsets * offsets).mean(axis=axis) + epsilon)
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _maximum(x: Array, axis: int) -> Array:
+    return x.max(axis=axis)
+
+
+@_maximum.defjvp
+def _maximum_jvp(axis: int, x: tuple[Array], tangent: tuple[Array]) -> tuple[Array, Array]:
+    """JAX's looks for the values that equal the maximum, and gives NaN if XLA rounds them anew."""
+    place = x[0].argmax(axis=axis, keepdims=True)
+    return _maximum(x[0], axis), jnp.take_along_axis(tangent[0], place, axis).squeeze(axis)
+
+
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "deviation": _deviation,
-    "maximum": jnp.max,
+    "maximum": _maximum,
 }
 
 

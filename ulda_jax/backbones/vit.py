@@ -45,8 +45,8 @@ class VisionTransformer(Transformer):
         readout: Statistics of the patches to join to that output, `width` features for each. A
             part is `(statistic, block, weight)`, such as `("deviation", 9, 1.0)`: each channel's
             `deviation` or `maximum` over the patches after that block.
-        tuned: Whether the blocks after `shared_blocks` have a second copy, as `adapt` makes. Its
-            features follow the others, centred and scaled, and so there are twice as many.
+        tuned: Whether the blocks after `shared_blocks` have a second copy, as `adapt` makes. The
+            features are then the first end's, after a linear map, and the second's.
     """
 
     patch: int = 16
@@ -77,11 +77,7 @@ class VisionTransformer(Transformer):
             x = self._faded(x, shown)
         if not self.tuned:
             return self._end(x)
-        ends = self._end(x), self._end(x, TUNED)
-        size = ends[0].shape[1]
-        centre = self.param(f"{TUNED}centre", nn.initializers.zeros, (size,))
-        gain = self.param(f"{TUNED}gain", nn.initializers.ones, ())
-        return jnp.concatenate([unit(ends[0]), gain * (unit(ends[1]) - centre)], axis=1)
+        return self._side_by_side(unit(self._end(x)), unit(self._end(x, TUNED)))
 
     @nn.compact
     def start(self, images: Array) -> Array:
@@ -136,11 +132,20 @@ class VisionTransformer(Transformer):
             if block in read:
                 patches[block] = x[:, self.first_patch :]
         x = self._norm(f"{prefix}norm", x if self.pooled else x[:, 0])
-        output = (self._pool(prefix, x) if self.pooled else x).astype(jnp.float32)
+        output = (self._pool(x) if self.pooled else x).astype(jnp.float32)
         if not self.readout:
             return output
         parts = [summarise(statistic, patches[block]) for statistic, block, _ in self.readout]
         return joined([output, *parts], [1.0, *(weight for *_, weight in self.readout)])
+
+    @nn.nowrap
+    def _side_by_side(self, frozen: Array, tuned: Array) -> Array:
+        size = frozen.shape[1]
+        shapes = {"matrix": (size, size), "offset": (size,), "centre": (size,), "gain": ()}
+        matrix, offset, centre, gain = (
+            self.param(TUNED + name, TOKEN_INIT, shape) for name, shape in shapes.items()
+        )
+        return jnp.concatenate([frozen @ matrix + offset, gain * (tuned - centre)], axis=1)
 
     @nn.nowrap
     def _tokens(self, images: Array) -> Array:
@@ -174,10 +179,9 @@ class VisionTransformer(Transformer):
         return jnp.broadcast_to(learned, (images, tokens, self.width))
 
     @nn.nowrap
-    def _pool(self, prefix: str, patches: Array) -> Array:
-        probe = self._learned(f"{prefix}probe", 1, patches.shape[0])
-        x = self._attend(f"{prefix}pool", probe, patches)
-        return (x + self._perceptron(f"{prefix}pool", x))[:, 0]
+    def _pool(self, patches: Array) -> Array:
+        x = self._attend("pool", self._learned("probe", 1, patches.shape[0]), patches)
+        return (x + self._perceptron("pool", x))[:, 0]
 
 
 def _bicubic(source: int, target: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from ulda_jax._base.files import PathLike
 from ulda_jax.images.preprocessing import Preprocessing
 from ulda_jax.store.model import Model
 from ulda_jax.store.stored_features import StoredFeatures
@@ -28,6 +29,12 @@ class Combined:
             x / xp.maximum(length, 1e-12) for x, length in zip(features, lengths, strict=True)
         ]
         return xp.concatenate(scaled, axis=1)
+
+    def save(self, path: PathLike) -> None:
+        """As `Model.save`."""
+        from ulda_jax.store.model_file import write_model  # which imports this module
+
+        write_model(path, self)
 
     def with_preprocessing(self, change: Callable[[Preprocessing], Preprocessing]) -> "Combined":
         return Combined(tuple(part.with_preprocessing(change) for part in self.parts))

@@ -1,5 +1,6 @@
 """What a report or a paper says of a model."""
 
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
@@ -21,7 +22,7 @@ def describe_model(model: AnyModel) -> list[dict[str, Any]]:
         JSON values for each of the models that are joined. All have a `name`, a `digest` and their
         number of `features`. A network also has its `revision` (empty unless it is from Hugging
         Face), `backbone`, `parameters`, `image_size`, `preprocessing`, and its `readout` in words.
-        Stored features have their file's `made_by`.
+        One from `adapt` has its `tuning`. Stored features have their file's `made_by`.
     """
     return [
         {"name": _name(part), "digest": part.digest, "features": part.feature_size} | _details(part)
@@ -55,7 +56,7 @@ def _details(part: Model | StoredFeatures) -> dict[str, Any]:
         "image_size": part.preprocessing.size,
         "preprocessing": part.preprocessing.to_record(),
         "readout": _readout(part),
-    }
+    } | ({"tuning": dict(part.tuning)} if part.tuning else {})
 
 
 def _readout(model: Model) -> str:
@@ -74,4 +75,16 @@ def _phrase(part: Model | StoredFeatures) -> str:
         return f"the file {_name(part)} (digest {part.digest[:12]})"
     revision, size = part.source.revision, part.preprocessing.size
     version = f"revision {revision[:12]}" if revision else f"digest {part.digest[:12]}"
-    return f"{_name(part)} ({version}) at {size}×{size} pixels ({_readout(part)})"
+    phrase = f"{_name(part)} ({version}) at {size}×{size} pixels ({_readout(part)})"
+    return f"{phrase}, {_tuning(part.tuning)}" if part.tuning else phrase
+
+
+def _tuning(record: Mapping[str, Any]) -> str:
+    (first, last), operators = record["blocks"], ", ".join(record["operators"]).replace("_", " ")
+    return (
+        f"beside those of a copy of blocks {first} to {last} that ULDA tuned without labels on "
+        f"{record['images']:,} images ({record['steps']} episodes of {record['ways']} ways; views "
+        f"by {operators}; seed {record['seed']}). The frozen features were damped in the "
+        f"directions in which an image's views differ, and the tuned ones had "
+        f"{record['tuned_share']:.0%} of the variance"
+    )

@@ -17,7 +17,7 @@ from ulda_jax.backbones.readout import patch_readout
 from ulda_jax.backbones.vit import VisionTransformer
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.preprocessing import AUTO, PixelRange, Preprocessing
-from ulda_jax.store import bundle, folder, packing, stored_features
+from ulda_jax.store import bundle, folder, model_file, packing, stored_features
 from ulda_jax.store.chosen import chosen_variables
 from ulda_jax.store.combined import AnyModel, together
 from ulda_jax.store.model import Model, Source, is_users
@@ -42,7 +42,7 @@ def load_model(
     bands: Sequence[int] = (),
     pad: bool = False,
 ) -> AnyModel:
-    """Open a run folder, a `.ulda` file, published weights, or a `.npz` file of features.
+    """Open a run folder, a `.ulda` file, saved or published weights, or a `.npz` file of features.
 
     A run folder gives the weights that validation chose, or else its latest. Published weights are
     given by name, such as `facebook/dinov2-small`, or as a folder or `.safetensors` file.
@@ -144,6 +144,8 @@ def _reading_patches(model: AnyModel, name: str) -> Model:
     if not isinstance(model, Model) or type(model.backbone) is not VisionTransformer:
         raise UldaError(f"{name} is not one vision transformer, so it has no {_PATCHES}.")
     readout = patch_readout(model.backbone.depth)
+    if model.backbone.tuned and model.backbone.readout != readout:
+        raise UldaError(f"{name} was tuned with another readout, so it cannot take {_PATCHES}.")
     settings = {**model.settings, "readout": readout}
     return replace(model, backbone=model.backbone.clone(readout=readout), settings=settings)
 
@@ -168,12 +170,15 @@ def _read(name: str, backbone: str | nn.Module, size: int, alone: bool) -> AnyMo
     kind = path.suffix.lower() if path.exists() and not path.is_dir() else ""
     if kind in (".npz", bundle.SUFFIX):
         path = local_copy(path)
+    saved = kind == model_file.SUFFIX and model_file.is_ours(local_copy(path))
     if kind == ".npz" and "conv0_kernel" not in stored_features.array_names(path):
         if size and alone:
             raise UldaError(f"{name} holds features, which have no image_size to change.")
         return stored_features.read_features(path)
-    if kind == bundle.SUFFIX:
-        description, arrays = bundle.read_bundle(path)
+    if saved or kind == bundle.SUFFIX:
+        description, arrays = (
+            bundle.read(local_copy(path), model_file.FORMAT) if saved else bundle.read_bundle(path)
+        )
         for part in (description, *description["combine"]):
             part["preprocessing"]["size"] = size or part["preprocessing"]["size"]
         given = backbone if alone or is_users(description["backbone"]) else ""

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from ulda_jax._base.disk_array import DiskArray
+from ulda_jax._base.files import PathLike
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.types import Tree
 from ulda_jax.augment.pipeline import as_views
@@ -64,6 +65,7 @@ class Model:
         preprocessing: How a file becomes its pixels.
         settings: The backbone's fields that differ from what its name gives.
         source: The `name` and `revision` of what the weights were read from.
+        tuning: How `adapt` made it, as JSON values. It is empty for any other model.
     """
 
     backbone_name: str
@@ -72,6 +74,7 @@ class Model:
     preprocessing: Preprocessing
     settings: Mapping[str, Any] = field(default_factory=dict)
     source: Source = field(default_factory=Source, compare=False)
+    tuning: Mapping[str, Any] = field(default_factory=dict, compare=False)
     _kept: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def features(self, variables: Tree, pixels: Array) -> Array:
@@ -108,6 +111,16 @@ class Model:
             progress("Embedding", done, len(pixels))
         self._feature_size(pixels.shape[1:], lambda: features.shape[1])  # which saves a trace
         return features
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that `load_model` and every command's `--model` open. It holds no code.
+
+        Args:
+            path: It ends in `.safetensors`.
+        """
+        from ulda_jax.store.model_file import write_model  # which imports this module
+
+        write_model(path, self)
 
     @property
     def parts(self) -> tuple["Model"]:

@@ -54,7 +54,8 @@ def unpack_model(
         given = backbone if len(described) == 1 or is_users(name) else ""
         model = build_model(name, part.get("settings", {}), variables, preprocessing, source, given)
         check_shapes(model, source)
-        models.append(dataclasses.replace(model, source=Source(part["name"], part["revision"])))
+        origin = Source(part["name"], part["revision"])
+        models.append(dataclasses.replace(model, source=origin, tuning=part.get("tuning", {})))
     return together(models)
 
 
@@ -65,7 +66,8 @@ def _key(number: int) -> str:
 def _describe(model: Model) -> dict[str, Any]:
     described = {"backbone": model.backbone_name, "preprocessing": model.preprocessing.to_record()}
     described |= {"name": model.source.name, "revision": model.source.revision}
-    return described | ({"settings": model.settings} if model.settings else {})
+    optional = {"settings": model.settings, "tuning": model.tuning}
+    return described | {name: value for name, value in optional.items() if value}
 
 
 def trusted_part(kind: str, stored: str, given: str, source: object) -> str:
@@ -119,7 +121,7 @@ def check_shapes(model: Model, source: object) -> None:
 
     image = jax.ShapeDtypeStruct((1, *model.preprocessing.shape), jnp.float32)
     module, blocks = model.backbone, 1
-    if type(module) is VisionTransformer:  # its blocks are alike, and slow to trace
+    if type(module) is VisionTransformer and not module.tuned:  # its blocks are slow to trace
         check_readout(module.readout, module.depth)
         module, blocks = module.clone(depth=1, readout=()), module.depth
     traced = shapes(jax.eval_shape(lambda x: initialise(module, jax.random.key(0), x), image))
