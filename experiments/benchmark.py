@@ -27,7 +27,8 @@ from experiments.timing.contenders import alone
 from ulda_jax import Config, UldaError
 from ulda_jax.files import write_json
 
-_JOBS = {"embed": "embedding", "predict": "predict_again", "app": "app"}  # in experiments.timing
+# Their modules in experiments.timing.
+_JOBS = {"embed": "embedding", "adapt": "tuning", "predict": "predict_again", "app": "app"}
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,9 +27,14 @@ from experiments.support.display import table
 from experiments.support.flagfiles import Given
 from experiments.support.memory import MemoryWatch
 from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.adaptation import Recipe, tune
 from ulda_jax.backbones import configs, hub, pretrained
+from ulda_jax.labelling.onnx_export import export_onnx
+from ulda_jax.store import load_network
 
-OURS, TORCH = "ulda_jax", "PyTorch"
+OURS, BOTH_ENDS, TORCH = "ulda_jax", "ulda_jax, after adapt", "PyTorch"
+Program = Callable[[Path, Path], list[Any]]
+"""The command that embeds a folder of images into a file."""
 _PHOTO = (500, 375)  # the commonest size in ImageNet
 _TOLERANCE = 1e-3
 # What `runtime.keep_freed_memory` gives our commands.
@@ -43,7 +49,7 @@ class Job(NamedTuple):
     model: str
     image_size: int
     images: int
-    patches: bool = False  # which the PyTorch program does not read
+    patches: bool = False  # with it, all may round, and ONNX Runtime and an adapted model join in
 
 
 JOBS = {
@@ -70,8 +76,46 @@ def write_photos(folder: Path, count: int) -> None:
         Image.fromarray(crop).save(folder / f"{number:06d}.jpg", quality=90)
 
 
+def published(model: str) -> Path:
+    """The folder of its files."""
+    hub.fetch(model, configs.CONFIG)
+    return hub.fetch(model, pretrained.WEIGHTS).parent
+
+
+def _programs(job: Job, folder: Path, torch_python: str) -> dict[str, Program]:
+    source = f"{job.model}@{job.image_size}" + ":patches" * job.patches
+
+    def ours(model: object) -> Program:
+        start = [sys.executable, "-m", "experiments.embed", f"--model={model}"]
+        return lambda images, output: [*start, f"--images={images}", f"--output={output}"]
+
+    def other(python: str, module: str, model: Path, *rest: str) -> Program:
+        start = [python, "-m", f"experiments.timing.{module}", model, job.image_size]
+        return lambda images, output: [*start, images, output, *rest]
+
+    programs = {OURS: ours(source)}
+    if torch_python:
+        readout = ["patches"] * job.patches
+        programs[TORCH] = other(torch_python, "torch_embed", published(job.model), *readout)
+    if job.patches:
+        model = load_network(source)
+        pixels = np.random.default_rng(0).integers(256, size=(8, *model.preprocessing.shape))
+        brief = Recipe(images=8, views=2, steps=1, ways=2, operators=())
+        tune(model, pixels.astype(np.uint8), recipe=brief).save(folder / "tuned.safetensors")
+        programs[BOTH_ENDS] = ours(folder / "tuned.safetensors")
+        if importlib.util.find_spec("onnxruntime"):
+            from onnxruntime.quantization import quantize_dynamic
+
+            exact, rounded = folder / "float32.onnx", folder / "int8.onnx"
+            export_onnx(exact, model, lambda features: [features], ["features"], {})
+            quantize_dynamic(exact, rounded, ["MatMul", "Gemm"], per_channel=True)
+            for file in (exact, rounded):
+                programs[f"ONNX Runtime, {file.stem}"] = other(sys.executable, "onnx_embed", file)
+    return programs
+
+
 def time_job(job: Job, rounds: int, torch_python: str = "") -> dict[str, dict[str, Any]]:
-    """For each contender, the median of `rounds` turns. Their features must agree.
+    """For each contender, the median of `rounds` turns, and how far its features are from ours.
 
     A first launch on a few images warms our compilation cache and the disk's. Nothing about an
     image is cached for a turn.
@@ -79,41 +123,38 @@ def time_job(job: Job, rounds: int, torch_python: str = "") -> dict[str, dict[st
     Args:
         torch_python: A Python that has PyTorch, which is otherwise left out.
     """
-    hub.fetch(job.model, configs.CONFIG)
-    weights = hub.fetch(job.model, pretrained.WEIGHTS).parent
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_photos(folder / "few", min(job.images, 16))
         write_photos(folder / "photos", job.images)
+        programs = _programs(job, folder, torch_python)
 
-        def turn(name: str, images: str) -> dict[str, float]:
-            output, source = folder / f"{name}.npz", folder / images
-            if name == TORCH:
-                given = [weights, job.image_size, source, output]
-                return _launch(
-                    [torch_python, "-m", "experiments.timing.torch_embed", *given], folder
-                )
-            model = f"{job.model}@{job.image_size}" + ":patches" * job.patches
-            flags = [f"--model={model}", f"--images={source}"]
-            return _launch(
-                [sys.executable, "-m", "experiments.embed", *flags, f"--output={output}"], folder
-            )
+        def turn(images: str) -> dict[str, dict[str, float]]:
+            return {
+                name: launch(program(folder / images, folder / f"{name}.npz"), folder)
+                for name, program in programs.items()
+            }
 
-        names = [OURS, TORCH] if torch_python and not job.patches else [OURS]
-        for name in names:
-            turn(name, "few")
-        turns = [{name: turn(name, "photos") for name in names} for _ in range(rounds)]
-        ours, *others = (np.load(folder / f"{name}.npz")["features"] for name in names)
-    if (difference := max((np.abs(ours - x).max() for x in others), default=0)) > _TOLERANCE:
-        raise UldaError(f"PyTorch's features differ from ours by {difference:.1e}.")
+        turn("few")
+        figures = medians([turn("photos") for _ in range(rounds)])
+        found = {name: np.load(folder / f"{name}.npz")["features"] for name in programs}
+    ours = found.pop(OURS)
+    for name in found.keys() - {BOTH_ENDS}:
+        if not job.patches and (difference := np.abs(ours - found[name]).max()) > _TOLERANCE:
+            raise UldaError(f"{name}'s features differ from ours by {difference:.1e}.")
+        figures[name]["difference"] = np.linalg.norm(ours - found[name]) / np.linalg.norm(ours)
+    return figures
+
+
+def medians(turns: list[dict[str, dict[str, float]]]) -> dict[str, dict[str, Any]]:
     return {
-        name: {key: statistics.median(one[name][key] for one in turns) for key in turns[0][name]}
+        name: {key: statistics.median(one[name][key] for one in turns) for key in first}
         | {"rounds": [one[name]["seconds"] for one in turns]}
-        for name in names
+        for name, first in turns[0].items()
     }
 
 
-def _launch(command: list[Any], folder: Path) -> dict[str, float]:
+def launch(command: list[Any], folder: Path) -> dict[str, float]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     shutil.rmtree(folder / "cache", ignore_errors=True)
@@ -151,24 +192,34 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, _: Given) -> None:
     if not set(values.jobs) <= JOBS.keys() or values.rounds < 1 or values.count < 0:
         raise UldaError(f"--jobs takes {', '.join(JOBS)}, and --rounds and --count 1 or more.")
-    python = values.torch_python or (sys.executable if importlib.util.find_spec("torch") else "")
-    if not python:
-        warn('PyTorch is not installed, so it is left out. Add it with pip install ".[benchmark]".')
+    python = python_with_torch(values.torch_python)
     for name in values.jobs:
         job = JOBS[name]._replace(images=values.count or JOBS[name].images)
         figures = time_job(job, values.rounds, python)
         print(f"\n{name}: {job.model} on {job.images:,} JPEGs at {job.image_size} pixels\n")
-        rows = (
-            {
-                "Contender": contender,
-                "Seconds": f"{x['seconds']:.1f}",
-                "Our speed": f"{x['seconds'] / figures[OURS]['seconds']:.2f}×",
-                "CPU seconds": f"{x['cpu_seconds']:.1f}",
-                "Peak memory (GB)": f"{x['peak_memory_gb']:.1f}",
-            }
-            for contender, x in figures.items()
-        )
-        print(table(rows), flush=True)
+        show(figures)
+
+
+def python_with_torch(given: str) -> str:
+    python = given or (sys.executable if importlib.util.find_spec("torch") else "")
+    if not python:
+        warn('PyTorch is not installed, so it is left out. Add it with pip install ".[benchmark]".')
+    return python
+
+
+def show(figures: dict[str, dict[str, Any]]) -> None:
+    rows = (
+        {
+            "Contender": contender,
+            "Seconds": f"{x['seconds']:.1f}",
+            "Our speed": f"{x['seconds'] / figures[OURS]['seconds']:.2f}×",
+            "CPU seconds": f"{x['cpu_seconds']:.1f}",
+            "Peak memory (GB)": f"{x['peak_memory_gb']:.1f}",
+        }
+        | ({"From our features": f"{x['difference']:.1%}"} if "difference" in x else {})
+        for contender, x in figures.items()
+    )
+    print(table(rows), flush=True)
 
 
 command = Command(__doc__, define_flags, run)

@@ -1,6 +1,6 @@
 """`embed` in PyTorch at its best, as a program that needs only torch, Pillow and safetensors.
 
-python -m experiments.timing.torch_embed MODEL_FOLDER IMAGE_SIZE IMAGES OUTPUT.npz
+python -m experiments.timing.torch_embed MODEL_FOLDER IMAGE_SIZE IMAGES OUTPUT.npz [patches]
 
 It spares itself the seconds that timm or transformers take to import. Like ours, it folds batch
 norm, and leaves out all but the class token in a transformer's last block. On a CPU it calls the
@@ -11,15 +11,16 @@ import json
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
+
+from experiments.timing.photos import decode
 
 BATCH = 16
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -114,7 +115,16 @@ def _block(weights: Weights, name: str, heads: int, last: bool) -> Function:
     return block
 
 
-def dinov2(weights: Weights, config: dict[str, int], size: int) -> Function:
+def readout(token: Tensor, patches: Tensor) -> Tensor:
+    """The features of `:patches`."""
+    patches = functional.layer_norm(patches.float(), patches.shape[2:], eps=1e-6)
+    deviation = (patches - patches.mean(1, keepdim=True)).square().mean(1).sqrt()
+    parts = token.float(), *(x - x.mean(1, keepdim=True) for x in (deviation, patches.amax(1)))
+    return torch.cat([functional.normalize(x) for x in parts], 1) / 3**0.5
+
+
+def dinov2(weights: Weights, config: dict[str, int], patches: bool) -> tuple[Function, Function]:
+    """From pixels to the tokens after block 8, and from those to features."""
     depth, heads, patch = (
         config[x] for x in ("num_hidden_layers", "num_attention_heads", "patch_size")
     )
@@ -122,49 +132,66 @@ def dinov2(weights: Weights, config: dict[str, int], size: int) -> Function:
     learned, norm = weights["embeddings.position_embeddings"], _layer_norm(weights, "layernorm")
     first = weights["embeddings.cls_token"] + learned[:, :1]
     grid = learned[:, 1:].mT.unflatten(2, (config["image_size"] // patch, -1))
-    positions = functional.interpolate(grid, size // patch, mode="bicubic").flatten(2).mT
     kernel, bias = (
         weights[f"embeddings.patch_embeddings.projection.{x}"] for x in ("weight", "bias")
     )
 
-    def features(x: Tensor) -> Tensor:
-        x = functional.conv2d(x, kernel, bias, patch).flatten(2).mT + positions
-        x = torch.cat([first.expand(len(x), -1, -1), x], 1)
-        for block in blocks:
+    @cache
+    def positions(side: int) -> Tensor:
+        return functional.interpolate(grid, side, mode="bicubic").flatten(2).mT
+
+    def start(pixels: Tensor) -> Tensor:
+        x = functional.conv2d(_scaled(pixels).to(kernel.dtype), kernel, bias, patch)
+        x = torch.cat([first.expand(len(x), -1, -1), x.flatten(2).mT + positions(x.shape[2])], 1)
+        for block in blocks[:8]:
             x = block(x)
-        return norm(x[:, 0])
+        return x
 
-    return features
+    def end(x: Tensor) -> Tensor:
+        x = read = blocks[8](x)
+        for block in blocks[9:]:
+            x = block(x)
+        return readout(norm(x[:, 0]), read[:, 1:]) if patches else norm(x[:, 0])
+
+    return start, end
 
 
-def _decode(path: Path, size: int) -> np.ndarray:
-    with Image.open(path) as image:
-        image.draft(None, (2 * size, 2 * size))
-        return np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.LANCZOS))
+def _scaled(pixels: Tensor) -> Tensor:
+    """The result is channels_last."""
+    mean, std = 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=DEVICE)
+    return (pixels - mean).div_(std).permute(0, 3, 1, 2)
+
+
+def lowest_precision() -> torch.dtype:
+    """bfloat16, unless the processor would only emulate it."""
+    native = DEVICE != "cpu" or torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
 
 
 @torch.inference_mode()
-def main(model: Path, size: int, images: Path, output: Path) -> None:
+def main(model: Path, size: int, images: Path, output: Path, patches: bool) -> None:
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = (
         True,
         False,
     )  # float32, as ours
     paths = sorted(images.glob("*.jpg"))
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        decoded = threads.map(partial(_decode, size=size), paths)
+        decoded = threads.map(partial(decode, size=size), paths)
         config = json.loads((model / "config.json").read_bytes())
         weights = load_file(model / "model.safetensors", device=DEVICE)
-        network = dinov2(weights, config, size) if "patch_size" in config else resnet18(weights)
-        mean, std = 255 * torch.tensor(
-            [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=DEVICE
+        if patches:  # which we round too
+            weights = {name: x.to(lowest_precision()) for name, x in weights.items()}
+        transformer = "patch_size" in config
+        start, end = (
+            dinov2(weights, config, patches) if transformer else (_scaled, resnet18(weights))
         )
         rows = []
-        for start in range(0, len(paths), BATCH):
-            pixels = np.stack([next(decoded) for _ in paths[start : start + BATCH]])
-            x = torch.from_numpy(pixels).to(DEVICE).float().sub_(mean).div_(std)
-            rows.append(network(x.permute(0, 3, 1, 2)))  # which is channels_last
+        for first in range(0, len(paths), BATCH):
+            pixels = np.stack([next(decoded) for _ in paths[first : first + BATCH]])
+            rows.append(end(start(torch.from_numpy(pixels).to(DEVICE))))
     np.savez(output, features=torch.cat(rows).cpu().numpy(), paths=[path.name for path in paths])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), Path(sys.argv[4]))
+    model, size, images, output, *rest = sys.argv[1:]
+    main(Path(model), int(size), Path(images), Path(output), patches=bool(rest))
