@@ -129,7 +129,9 @@ def tune(
 
     params = joining.damping(frozen, np.stack(views))
     damped = (frozen - frozen.mean(axis=0)) @ params["matrix"]
-    params |= _train(model, tokens, damped, recipe, key, lambda done: report(0.35 + 0.6 * done))
+    on_device = jnp.asarray(np.stack(tokens))
+    del tokens, views  # before the steps, which need the most memory
+    params |= _train(model, on_device, damped, recipe, key, lambda done: report(0.35 + 0.6 * done))
     record = dataclasses.asdict(recipe) | {
         "images": len(pixels),
         "operators": ["resized_crop", "lighting", *symmetries],
@@ -161,7 +163,7 @@ def _mapped(operator: Augment, keys: Array, pixels: Array) -> Array:
 
 def _train(
     model: Model,
-    tokens: list[np.ndarray],
+    tokens: Array,
     features: np.ndarray,
     recipe: Recipe,
     key: Array,
@@ -170,7 +172,7 @@ def _train(
     """The end's parameters, after episodes in which each image is a class."""
     count, ways = len(features), recipe.ways
     sampler = episodes.neighbours(episodes.pretext(count, ways), count, recipe.neighbours, 2)
-    table = sampler.refresh(sampler.init(key), features, key)
+    table = jnp.asarray(sampler.refresh(sampler.init(key), features, key))
     # The sampler's query is the image itself as often as it is any one neighbour.
     nearby_share = recipe.neighbour_share * (recipe.neighbours + 1) / recipe.neighbours
     head = heads.transformed(heads.cosine(), power=1.0)  # centred on the step's support
@@ -192,10 +194,9 @@ def _train(
         episode = Episode(support, jnp.eye(ways), query, labels, jnp.zeros_like(labels))
         return learner.step(state, jax.tree.map(lambda x: x[None], episode), keys[4])[0]
 
-    on_device = jnp.asarray(np.stack(tokens))
-    state = learner.init(key, tokens[0].shape[1:], {"params": _end_params(model)})
+    state = learner.init(key, tokens.shape[2:], {"params": _end_params(model)})
     for number in range(recipe.steps):
-        state = step(state, on_device, table, jax.random.fold_in(key, number))
+        state = step(state, tokens, table, jax.random.fold_in(key, number))
         jax.block_until_ready(state)
         report((number + 1) / recipe.steps)
     return jax.tree.map(np.array, state.params["backbone"])

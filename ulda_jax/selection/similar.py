@@ -11,6 +11,7 @@ from ulda_jax.propagation.graph import Graph
 from ulda_jax.propagation.linear import Features
 
 _SHARPNESS, _PENALTY = 2.0, 0.2  # of the kernel regression
+_MOST_PRESUMED, _PRESUMED_PENALTY = 200, 3.0  # of the pool's images that are taken for others
 _OWN_WEIGHT = 0.1  # of the likeness to the examples themselves, beside that to their class
 _MOST_ANSWERS = 500  # of each sort; those nearest to the examples are kept
 _ROWS_AT_A_TIME = 4096
@@ -30,7 +31,8 @@ def more_like(
     """Find the images most like some examples, learning from the answers so far.
 
     It is a kernel regression of 1 for the examples and members, and 0 for the others. So a
-    look-alike that was answered pushes its like down the list.
+    look-alike that was answered pushes its like down the list. A sample of the pool counts weakly
+    as others too, which sets what is rare before what is common.
 
     Args:
         pool: The features of all the images to search. It may be a memory map.
@@ -65,8 +67,11 @@ def more_like(
 
     sought = place(examples[:_MOST_ANSWERS])
     right, wrong = np.concatenate([sought, nearest(members)]), nearest(others)
-    known = np.concatenate([right, wrong])
-    kernel = np.exp(_SHARPNESS * (known @ known.T - 1)) + _PENALTY * np.eye(len(known))
+    nodes = np.random.default_rng(0).permutation(len(graph.rows))
+    presumed = unit(graph.coordinates[nodes[: min(len(nodes) // 5, _MOST_PRESUMED)]] * stretch)
+    known = np.concatenate([right, wrong, presumed])
+    penalties = np.repeat([_PENALTY, _PRESUMED_PENALTY], [len(right) + len(wrong), len(presumed)])
+    kernel = np.exp(_SHARPNESS * (known @ known.T - 1)) + np.diag(penalties)
     weights = np.linalg.solve(kernel, np.arange(len(known)) < len(right)).astype(np.float32)
     weights[: len(sought)] += _OWN_WEIGHT / len(sought)
     scores = np.empty(len(pool), np.float32)
