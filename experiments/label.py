@@ -29,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_repeated(values, "labels", f"{text} or of a folder per class, are copied in.")
     options.define_project(values)
     options.define(values, "tags", (), "Ask yes or no for each of these, in place of one class.")
-    options.define(values, "seed", 0, "Decides the suggestions and the audit.")
+    options.define(values, "seed", 0, "Decides the tuning, the suggestions and the audit.")
     text = "The port on 127.0.0.1. Default: the last one for this table, or any that is free."
     options.define(values, "port", 0, text)
     text = "On JupyterHub, the hub's address. Behind another proxy, the address that leads to the "

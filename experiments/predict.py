@@ -10,10 +10,11 @@ from absl import flags
 from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
-from ulda_jax import Prediction, UldaError
+from ulda_jax import Prediction, Project, UldaError
 from ulda_jax.images.reports import counted
 from ulda_jax.importers import guard
 from ulda_jax.labelling import check_output, write_results
+from ulda_jax.store import AnyModel
 
 _ABOUT_UNKNOWN = "--unknown also takes some images of your own classes: "
 
@@ -32,7 +33,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, _: Given) -> None:
-    hosts.share_images(values, _predict)
+    hosts.share_images(values, _predict, _model)
+
+
+def _model(values: flags.FlagValues) -> AnyModel:
+    """Each host tunes for itself, and comes to the same model."""
+    model, settings = options.classifier_or_model(values), options.regions_from(values)
+    project = Project(values.images, model=model, adapt=values.adapt, seed=values.seed, **settings)
+    return project.features.model
 
 
 def _predict(values: flags.FlagValues, scan: hosts.Scan) -> None:

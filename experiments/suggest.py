@@ -29,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "method", "auto", f"One of {', '.join(selection.METHODS)}.")
     text = "Multiplies IWAL's bound: below 1, it prunes sooner. Default: the last round's, or 1."
     options.define(values, "iwal_scale", 0.0, text)
-    options.define(values, "seed", 0, "Decides the clustering and any draws.")
+    options.define(values, "seed", 0, "Decides the tuning, the clustering and any draws.")
     options.define(values, "output", "labels.csv", "The table to fill in. The page goes beside it.")
 
 

@@ -5,7 +5,7 @@ These names, and the `__all__` of the modules among them, are the public interfa
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # `__init__.pyi` lists the names. Each is imported on first use, so that image-decoding workers do
 # not load JAX.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax._base.files import PathLike, as_path
 from ulda_jax._base.progress import Progress, silent
+from ulda_jax.adaptation import adapt_or_keep
 from ulda_jax.images.folders import Folder, Images, scan
 from ulda_jax.images.reports import counted
 from ulda_jax.images.survey import stamps_of
@@ -52,7 +54,9 @@ class Project:
             in memory.
         model: Whatever `load_model` takes or gives. A `Classifier`, or its `.ulda` file, goes on
             from what it has learned.
-        seed: Decides the suggestions and the audit.
+        adapt: Whether to tune the model to the folder first, as `ulda_jax.adapt` does. A model or
+            a folder that cannot gain goes without.
+        seed: Decides the tuning, the suggestions and the audit.
         head: `auto`, which also learns from the unlabelled images; another of ours; or
             `module:factory`. Tags have a head of their own.
         refine: Whether the unlabelled images also shape a head other than `auto`.
@@ -77,6 +81,7 @@ class Project:
         labels: Labels = None,
         *,
         model: AnyModel | Classifier | PathLike = "",
+        adapt: bool = True,
         seed: int = 0,
         head: str = AUTO,
         refine: bool = False,
@@ -115,7 +120,8 @@ class Project:
         if isinstance(model, Classifier):
             self.settings, model = self.settings._replace(exported=model), model.network
         labelled, fixed = self.record.answers().entries, self.settings.exported is not None
-        self.features = FolderFeatures(model, folder, labelled, progress, fixed=fixed)
+        tune = partial(adapt_or_keep, seed=seed) if adapt and folder.entries and not fixed else None
+        self.features = FolderFeatures(model, folder, labelled, progress, fixed=fixed, tune=tune)
         self.losses = 0  # how often a path has ceased to mean the picture that it did
         self._suggested: set[str] = set()
         self._iwal_states: dict[str, Any] = {}
@@ -463,6 +469,23 @@ class Project:
             self._whole, self._files, self._stamps = whole, files, stamps
             self.features = self.features.following(folder, changed)
         return True
+
+    def change_over(self, progress: Progress = silent) -> None:
+        """Tune the model after an early start, while other threads go on with the untuned one.
+
+        Args:
+            progress: Told how far the tuning has come.
+        """
+        if not (tune := (before := self.features).tune):
+            return
+        try:
+            model = tune(before.model, before.folder, progress=progress)
+            if model is not before.model:
+                before.by(model, before.folder).embedded(1)  # into the cache, so that nobody waits
+                with self.record.lock:
+                    self.features = self.features.by(model, self.folder)
+        finally:
+            self.features.tune = None
 
     def _current(self) -> Snapshot:
         """A snapshot in which no file has changed since it was read. The app looks for itself."""

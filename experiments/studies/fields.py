@@ -1,4 +1,4 @@
-"""What the defaults reach on a user's own images, beside their alternatives."""
+"""What the untuned defaults reach on a user's own images, beside their alternatives."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -75,7 +75,7 @@ def _trial(
 ) -> dict[str, float]:
     """The folders' names answer `suggest`, and score the images that it did not ask for."""
     truth = {entry.name: entry.label for entry in folder.entries}
-    project = Project(folder, model=used(), seed=seed, head=variant.head, progress=Bars())
+    project = Project(folder, model=used(), seed=seed, head=variant.head, adapt=False, progress=Bars())
     asked: list[str] = []
     for _ in range(variant.rounds):
         asked += map(str, project.suggest(_BUDGET // variant.rounds, method=variant.method))

@@ -19,7 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_repeated(values, "audit", f"{text} to --labels.")
     options.define(values, "head", "auto", "The classifier.")
     options.define(values, "refine", False, "Let the unlabelled images shape the classes too.")
-    options.define(values, "seed", 0, "The one that an audit was drawn with before version 0.3.")
+    options.define(values, "seed", 0, "Decides the tuning. Give the same to every command.")
 
 
 def project_from(values: flags.FlagValues, folder: Folder | None) -> Project:

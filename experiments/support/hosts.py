@@ -12,7 +12,7 @@ from experiments.support.display import Bars
 from ulda_jax import UldaError
 from ulda_jax.images import Folder, scan
 from ulda_jax.images.reports import counted
-from ulda_jax.store import on_all_hosts
+from ulda_jax.store import AnyModel, on_all_hosts
 
 Scan = Callable[[], Folder]
 
@@ -31,13 +31,17 @@ def join(values: flags.FlagValues) -> bool:
     return jax.distributed.is_initialized()
 
 
-def share_images(values: flags.FlagValues, work: Callable[[flags.FlagValues, Scan], None]) -> None:
+def share_images(
+    values: flags.FlagValues,
+    work: Callable[[flags.FlagValues, Scan], None],
+    model_from: Callable[[flags.FlagValues], AnyModel] = options.model_from,
+) -> None:
     """Host 0 does the `work`, and the others each embed a share of the folder that it scans."""
     if not join(values):
         return work(values, lambda: scan(values.images))
     if host := jax.process_index():
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's cannot end a wait for host 0
-    model, folder = partial(options.model_from, values), values.images
+    model, folder = partial(model_from, values), values.images
     done = on_all_hosts(folder, model, partial(work, values), Bars())
     if host:
         print(f"Host {host} embedded {counted(done, 'image')}. Host 0 has written the output.")

@@ -143,6 +143,7 @@ def define_labels(values: flags.FlagValues) -> None:
 
 def define_project(values: flags.FlagValues) -> None:
     define_regions(values)
+    define(values, "adapt", True, "Tune the model to the images first. --noadapt leaves it out.")
     text = "Where it is in doubt, the heading of the labels. For folders: outer, inner or both."
     define(values, "label_column", "", text)
     text = "A table with a column of paths, whose other columns go into the predictions."
@@ -154,7 +155,7 @@ def define_project(values: flags.FlagValues) -> None:
 
 def project_options(values: flags.FlagValues) -> dict[str, Any]:
     """The arguments of `Project` that `define_project` gives."""
-    names = ("label_column", "metadata", "group", "labeller")
+    names = ("adapt", "label_column", "metadata", "group", "labeller")
     return {name: values[name].value for name in names} | regions_from(values)
 
 

@@ -23,6 +23,8 @@ FILES = ("predictions.csv", "report.html", "figures.zip", "regions.zip", "classi
 def whole(snapshot: Snapshot) -> Snapshot:
     """What is taken away is of the whole folder, and as the commands would give it."""
     fitting.check(snapshot)
+    if snapshot.features.tune:
+        raise UldaError("This waits until the model has been tuned to your images.")
     if remaining := snapshot.features.remaining:
         raise UldaError(f"This waits for the whole folder. Images still to read: {remaining:,}.")
     return snapshot

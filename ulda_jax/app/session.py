@@ -84,7 +84,7 @@ class Session:
         rescan_pause = _BUCKET_SECONDS if in_bucket(project.folder.path) else _RESCAN_SECONDS
         stop = threading.Event()
         work = {
-            "embed": (lambda: _embed(project, stop), _REFRESH_SECONDS, 1.0),
+            "embed": (lambda: self._embed(project, stop), _REFRESH_SECONDS, 1.0),
             "refresh": (project.record.save, pause, 0.1),
             "rescan": (project.rescan, rescan_pause, _MOST_BUSY),
         }
@@ -101,7 +101,17 @@ class Session:
             stop.set()
             project.record.save()
             for thread in threads:
-                thread.join()
+                thread.join(_SECONDS_TO_TELL)  # a tuning may be compiling
+
+    def _embed(self, project: Project, stop: threading.Event) -> None:
+        def tuning(task: str, done: int, total: int) -> None:
+            if stop.is_set():
+                raise UldaError("The app has stopped.")
+            self.report(task, done, total)
+
+        project.change_over(tuning)  # first, or the folder would be embedded twice
+        while project.features.remaining and not stop.wait(0.01):
+            project.features.embed_more()
 
     def _repeat(
         self, name: str, stop: threading.Event, task: Callable[[], Any], pause: float, busy: float
@@ -147,6 +157,7 @@ class Session:
             **self._progress,
             "images": images,
             "embedded": images - features.remaining,
+            "tuning": features.tune is not None,
             "losses": project.losses,
             "tableName": canonical(self.table.name),
             "tablePath": canonical(str(self.table)),
@@ -174,8 +185,3 @@ def _notices(project: Project, missing: list[str]) -> list[dict[str, str]]:
 
 def _short_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _embed(project: Project, stop: threading.Event) -> None:
-    while project.features.remaining and not stop.wait(0.01):
-        project.features.embed_more()

@@ -45,6 +45,7 @@ class FolderFeatures:
         labelled: Those that have labels, which may lie elsewhere.
         progress: Told of the work that a caller waits for.
         fixed: Whether the model is a classifier's, whose rule for deep pixels must stay.
+        tune: Fits the model to the folder when it is first needed. An early start goes without.
     """
 
     def __init__(
@@ -55,8 +56,9 @@ class FolderFeatures:
         progress: Progress = silent,
         *,
         fixed: bool = False,
+        tune: Callable[..., AnyModel] | None = None,
     ) -> None:
-        self.loaded_model, self.folder = model, folder
+        self.loaded_model, self.folder, self.tune = model, folder, tune
         self.early = False
         """Whether `embed_more` is at work, so that callers take what there is and do not wait."""
         self._labelled, self._progress, self._fixed = labelled, progress, fixed
@@ -75,7 +77,7 @@ class FolderFeatures:
 
     @property
     def model(self) -> AnyModel:
-        """The model with this folder's range of deep pixels."""
+        """The model with this folder's range of deep pixels, and tuned if it is to be."""
         if self._model is None:
             with self._embedding:
                 self._model = self._model or self._fit_model()
@@ -168,13 +170,17 @@ class FolderFeatures:
         quick = time.monotonic() - started < _STEP_SECONDS / 2  # as from the cache
         self._step = min(2 * self._step, _MOST_STEP) if quick else _LEAST_STEP
 
+    def by(self, model: AnyModel, folder: Folder) -> "FolderFeatures":
+        """A new start, with a model that needs no tuning."""
+        new = FolderFeatures(model, folder, self._labelled, self._progress, fixed=self._fixed)
+        new.early = self.early
+        return new
+
     def following(self, folder: Folder, changed: Collection[str]) -> "FolderFeatures":
         """The features of the folder as it is now. Those of the unchanged files are kept."""
-        new = FolderFeatures(
-            self.loaded_model, folder, self._labelled, self._progress, fixed=self._fixed
-        )
+        new = self.by(self.loaded_model, folder)
         embedded, now = self._embedded, {entry.name for entry in folder.entries} - {*changed}
-        new.early, new._model, new._sample_size = self.early, self._model, self._sample_size
+        new.tune, new._model, new._sample_size = self.tune, self._model, self._sample_size
         kept = [row for row, entry in enumerate(embedded.entries) if entry.name in now]
         new._append(embedded._replace(skipped={}), kept)
         new._waiting = [entry for entry in new._waiting if entry.name not in new._row_of]
@@ -185,9 +191,12 @@ class FolderFeatures:
         model, labelled = self.loaded_model, self._labelled
         first = self._waiting[:FIRST_IMAGES]
         folder = self.folder if _any_deep([*first, *labelled]) and first else None
-        return embedding.with_pixel_range(
+        model = embedding.with_pixel_range(
             model, folder, labelled, self._progress, new_classifier=not self._fixed
         )
+        if self.tune and not self.early:
+            model, self.tune = self.tune(model, self.folder, progress=self._progress), None
+        return model
 
     def _ranged(self, entries: Sequence[Entry], part: Folder | None = None) -> AnyModel:
         """The first deep image settles the range for all. No 8-bit image's features change."""

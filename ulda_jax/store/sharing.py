@@ -150,7 +150,10 @@ def _answerer(
         for part in model.with_preprocessing(lambda _: preprocessing).parts:
             if isinstance(part, Model) and part.digest == digest:
                 return part
-        raise UldaError("Its model is not the one that host 0 has.")
+        raise UldaError(
+            "Its model is not the one that host 0 has. Hosts of different kinds tune differently, "
+            "so give those a saved model, or --noadapt."
+        )
 
     def answer(request: dict[str, Any]) -> dict[str, str]:
         part = network(request["digest"], Preprocessing(**request["preprocessing"]))

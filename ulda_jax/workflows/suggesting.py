@@ -46,7 +46,8 @@ def suggest(
         budget: How many images to choose.
         labels: The labels so far, as for `Project`. An image that they label or mark as skipped
             is not asked for again, nor are its near-duplicates.
-        method: auto, typiclust, svgd, uncertainty, iwal, iwal_clusters or random.
+        method: auto, typiclust, svgd, uncertainty, iwal, iwal_clusters or random. The IWAL methods
+            use the model untuned.
         seed: Decides the clustering, any draws, and the audit.
         output: A `.csv` table to write, with a page beside it on which to fill it in. The IWAL
             methods also leave their state there, and find it again beside a table in `labels`.
@@ -66,6 +67,8 @@ def suggest(
         raise UldaError(f"The budget must be 1 to {MOST_SUGGESTED:,}, any audit included.")
     path = as_path(output) if output else None
     _check_outputs(path, labels)
+    if method in selection.WITH_STATE:  # its rounds must share one model, however the folder grows
+        options["adapt"] = False
     project = Project(
         images, labels, model=model, seed=seed, tags=tags, progress=progress, **options
     )
