@@ -75,7 +75,9 @@ def _trial(
 ) -> dict[str, float]:
     """The folders' names answer `suggest`, and score the images that it did not ask for."""
     truth = {entry.name: entry.label for entry in folder.entries}
-    project = Project(folder, model=used(), seed=seed, head=variant.head, adapt=False, progress=Bars())
+    project = Project(
+        folder, model=used(), seed=seed, head=variant.head, adapt=False, progress=Bars()
+    )
     asked: list[str] = []
     for _ in range(variant.rounds):
         asked += map(str, project.suggest(_BUDGET // variant.rounds, method=variant.method))

@@ -1,15 +1,20 @@
 import json
 import shutil
+import threading
+import time
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 from PIL import Image
 
+from tests.app.serving import app_for, ask, sent
 from tests.helpers import SAMPLES, stripes, true_labels, write_classes
 from tests.store.published import TINY_SIGLIP, write_transformer
 from ulda_jax import (
     Classifier,
+    Project,
     UldaError,
     UldaWarning,
     adapt,
@@ -175,3 +180,43 @@ def test_the_tuned_end_learns_to_know_an_image_in_other_light(base, plain_suppor
 def test_a_recipe_that_makes_no_sense_is_refused(changes):
     with pytest.raises(UldaError, match="recipe needs|no operator 'spin'"):
         Recipe(**changes)
+
+
+@pytest.fixture
+def quickly(monkeypatch):
+    monkeypatch.setattr("ulda_jax.project.adapt_or_keep", partial(adapt_or_keep, recipe=QUICK))
+
+
+def truth(paths):
+    return {path: path[:6] for path in paths}
+
+
+@pytest.mark.slow
+def test_a_project_tunes_by_default_and_says_so(base, folder, adapted, photos, quickly, tmp_path):
+    project = Project(folder, model=base)
+    project.label(truth(project.suggest(12)))
+    assert project.features.model.digest == adapted.digest
+    assert "tuned without labels on 100 images" in project.report()["methods"]
+    assert not Project(folder, model=base, adapt=False).features.model.tuning
+    assert not Project(photos, model=base).features.model.tuning  # too few to gain
+    project.classifier().save(tmp_path / "c.ulda")
+    assert Project(folder, model=tmp_path / "c.ulda").features.model.digest == adapted.digest
+
+
+@pytest.mark.slow
+def test_the_app_starts_untuned_and_changes_over(base, folder, adapted, monkeypatch, tmp_path):
+    go = threading.Event()
+    monkeypatch.setattr("ulda_jax.project.adapt_or_keep", lambda *_, **__: go.wait(60) and adapted)
+    project = Project(folder, tmp_path / "labels.csv", model=base)
+    with app_for(project) as address:
+        ask(address, "command", sent("label", truth(project.suggest(12))))
+        assert ask(address, "state")["tuning"]
+        assert not project.features.model.tuning
+        go.set()
+        for _ in range(600):
+            if not ask(address, "state")["tuning"]:
+                break
+            time.sleep(0.1)
+    again = Project(folder, tmp_path / "labels.csv", model=adapted)
+    assert project.features.model.digest == adapted.digest
+    np.testing.assert_allclose(*(x.predict().probabilities for x in (project, again)), atol=1e-4)

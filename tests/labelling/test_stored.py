@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from tests.helpers import SAMPLES, read_rows, true_labels, write_labels
-from ulda_jax import Classifier, Project, UldaWarning, suggest
+from ulda_jax import Classifier, Project, UldaError, UldaWarning, suggest
 from ulda_jax.importers.sorted_folders import SORTED_RECORD
-from ulda_jax.labelling.outputs import check_replaceable, write_predictions
+from ulda_jax.labelling.outputs import check_folder, check_replaceable, write_predictions
 from ulda_jax.store.bundle import read_bundle
 
 
@@ -90,3 +90,23 @@ def test_a_sorted_folders_record_tells_labels_from_predictions(model, photos, tm
     with pytest.warns(UldaWarning, match="only the 1 that"):
         answers = Project(photos, tmp_path / "sorted", model=model).answers()
     assert [entry.label for entry in answers.entries] == ["kind00"]
+
+
+def test_version_4_predicts_what_it_did_and_goes_on(photos, tmp_path):
+    project = Project(photos, model=SAMPLES / "classifier_v4.ulda")
+    write_predictions(tmp_path / "p.csv", project.predict())
+    assert cells(tmp_path / "p.csv") == pytest.approx(
+        cells(SAMPLES / "classifier_v4.csv"), abs=2e-3
+    )
+    stored = json.loads((SAMPLES / "classifier_v4.json").read_text())
+    assert project.report()["counts"] == stored["counts"]
+    project.label({"kind00/0.png": "new"})
+    assert len(project.classifier().examples.answers) == 32
+
+
+def test_a_folder_of_results_of_version_1_is_known_as_ours(tmp_path):
+    shutil.copy(SAMPLES / "written_v1.json", tmp_path / ".ulda_files.json")
+    assert check_folder(tmp_path) == []
+    (tmp_path / "figures.csv").write_text("edited")
+    with pytest.raises(UldaError, match="has been edited"):
+        check_folder(tmp_path)

@@ -53,6 +53,8 @@ function renderEmbedding() {
   const {embedded, images, task, done, total} = connection.state;
   fill(embedding, done < total ? [
     el("progress", {max: total, value: done, ariaLabel: task}), `${task}: ${number(done)} of ${number(total)}.`,
+  ] : connection.state.tuning ? [
+    el("progress", {ariaLabel: "Tuning"}), "Tuning the model to your images. You can label meanwhile.",
   ] : connection.isEmbedding && [
     el("progress", {max: images, value: embedded, ariaLabel: "Images read"}),
     `Read ${number(embedded)} of ${count(images, "image")}, in a random order. Suggestions and predictions are of those.`,
@@ -105,7 +107,7 @@ async function follow() {
   if (failed && !connection.failure) screen.retry?.();
   if (losses !== (shownLosses ?? losses)) dropLostImages();
   shownLosses = losses;
-  if (before.embedded !== connection.state.embedded || before.images !== images) screen.onEmbedded?.();
+  if (["embedded", "images", "tuning"].some(key => before[key] !== connection.state[key])) screen.onEmbedded?.();
   renderEmbedding();
   notices.render();
 }

@@ -24,9 +24,9 @@ export class Connection {
   #pictures = new Map(); // the digest of each image that a screen has been given
 
   /** Changes whenever the predictions may have. */
-  get stamp() { return `${this.tableStamp} ${this.state.embedded}`; }
+  get stamp() { return `${this.tableStamp} ${this.state.embedded} ${this.state.tuning}`; }
   get tableStamp() { return String(this.table.revision); }
-  get isEmbedding() { return this.state.embedded < this.state.images; }
+  get isEmbedding() { return this.state.tuning || this.state.embedded < this.state.images; }
 
   async poll() {
     try {
