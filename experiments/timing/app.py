@@ -144,12 +144,12 @@ def _time_start(page: Page, folder: Path, model: str) -> dict[str, str]:
             page.wait_for_timeout(_PAUSE_MS)
             page.wait_for_function("() => document.querySelector('.stage > img')?.naturalWidth")
             times.append(page.evaluate(_AFTER_A_KEY))
-        read = page.locator(".embedding progress").get_attribute("value")
+        read = page.evaluate("document.querySelector('.embedding progress')?.value")
     return {
         "First image (s)": f"{first:.1f}",
         "Key to next image (s)": _spread([image for image, _ in times], 2),
         "Key to saved (s)": _spread([saved for _, saved in times], 2),
-        "Embedded by then": f"{int(read or 0):,}",
+        "Embedded by then": f"{read:,}" if read else "all",
     }
 
 
