@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from itertools import chain, compress, islice, repeat, takewhile, zip_longest
 from operator import is_not
 from typing import Any
@@ -10,9 +11,8 @@ from ulda_jax.images.reports import counted
 from ulda_jax.importers.cells import AUDIT, LABEL, TAG, answered
 from ulda_jax.labelling.snapshot import Snapshot
 from ulda_jax.project import Project
-from ulda_jax.record.events import Batch
-from ulda_jax.record.standing import KEYS, Standing
 
+_TAG_KEYS = "123456789"
 _MOST_ACTIONS = 20  # that a page can undo without waiting for a reply
 
 Row = dict[str, Any]
@@ -64,7 +64,7 @@ class PageTable:
 
     def _changed(self, project: Project, snapshot: Snapshot) -> list[str]:
         last = self._snapshot
-        names = _differing(last.standing if last else Standing(), snapshot.standing)
+        names = _differing(last.standing.rows if last else {}, snapshot.standing.rows)
         there, same_folder = snapshot.images.by_name, last and last.locator is snapshot.locator
         if not same_folder:
             held = self._rows.values.items()
@@ -90,7 +90,7 @@ class PageTable:
         return {
             "version": standing.version,
             "tags": standing.tags,
-            "classes": [self._class(snapshot, *pair) for pair in _keys(standing).items()],
+            "classes": [self._class(snapshot, *pair) for pair in _keys(snapshot).items()],
             "tally": {x: self._tally[x] for x in ("labelled", "accepted", "audited", "disputed")},
             "audit": audit,
             "pictures": dict(zip(audit, snapshot.locator.digests(audit), strict=True)),
@@ -112,9 +112,8 @@ class PageTable:
         return [x for x in there if "audit" in rows.get(x, ()) or not snapshot.is_checked(x)]
 
 
-def _differing(before: Standing, after: Standing) -> list[str]:
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     """An answer leaves the other rows as the same objects, in order. So few need comparing."""
-    old, new = before.rows, after.rows
     replaced = compress(new, map(is_not, new.values(), chain(old.values(), repeat(None))))
     names = [name for name in replaced if old.get(name) != new[name]]
     if len(old) + sum(name not in old for name in names) > len(new):
@@ -155,12 +154,12 @@ def _classes(row: Row) -> list[str]:
     return [c.removeprefix(TAG) for c, text in answered(cells).items() if text == "yes"]
 
 
-def _keys(standing: Standing) -> dict[str, str]:
-    tags = standing.tags
-    return dict(zip_longest(tags, KEYS[: len(tags)], fillvalue="")) or standing.keys
+def _keys(snapshot: Snapshot) -> dict[str, str]:
+    standing, tags = snapshot.standing, snapshot.standing.tags
+    return dict(zip_longest(tags, _TAG_KEYS[: len(tags)], fillvalue="")) or standing.keys
 
 
-def _action(batch: Batch) -> dict[str, Any]:
+def _action(batch: Any) -> dict[str, Any]:
     path = batch.events[0].path if len(batch.events) == 1 else None
     what = " to ".join(batch.rename) or path or counted(len(batch.events), "image")
     return {"id": batch.id, "said": f"{batch.action} ({what}).", "path": path}
