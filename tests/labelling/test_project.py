@@ -277,3 +277,11 @@ def test_an_accepted_label_stays_accepted_in_the_export_and_in_corrections(
         )
     events = both.answers().events
     assert (events[own].cells["label"], events[path].origin) == ("corrected", "accepted")
+
+
+def test_past_a_fits_limit_the_commonest_class_gives_way(model, photos, monkeypatch):
+    monkeypatch.setattr("ulda_jax.labelling.examples._MOST_OWN", 7)
+    paths = [f"kind00/{n}.png" for n in range(10)] + ["kind04/0.png", "kind04/1.png"]
+    project = Project(photos, truth(paths), model=model)
+    assert sorted(project.classifier().examples.answers) == ["kind00"] * 5 + ["kind04"] * 2
+    assert sum(row.given for row in project.predict().rows) == 12

@@ -45,15 +45,14 @@ def test_iwal_carries_its_state_between_rounds_and_checks_it(model, photos, tmp_
 
 
 @pytest.mark.slow
-def test_iwal_goes_on_with_the_class_token_that_it_began_with(photos, tmp_path):
+def test_iwal_goes_on_only_with_the_model_that_it_began_with(photos, tmp_path):
     source = f"{write_transformer(tmp_path / 'tiny')}@28"
     tables = [true_labels(tmp_path / "0.csv", photos, 1), tmp_path / "1.csv"]
     paths = suggest(source, photos, 4, labels=tables[0], method="iwal", output=tables[1])
     write_labels(tables[1], [(path, path[:6]) for path in paths])
-    then, now = (
-        suggest(source + x, photos, 4, labels=tables, method="iwal") for x in ("", ":patches")
-    )
-    assert now == then
+    assert set(paths).isdisjoint(suggest(source, photos, 4, labels=tables, method="iwal"))
+    with pytest.raises(UldaError, match="another model"):
+        suggest(f"{source}:patches", photos, 4, labels=tables, method="iwal")
 
 
 def test_a_project_keeps_iwals_state_between_rounds(model, photos):

@@ -172,3 +172,10 @@ def test_two_processes_with_different_caches_lose_nothing(table, photos, tmp_pat
     for process in processes:
         process.communicate(timeout=120)
     assert on_disk(table) == {entry.name: entry.label for entry in find_images(photos)}
+
+
+def test_our_table_is_no_older_copy_for_lacking_a_colleagues_answers(start, tmp_path):
+    start().label({A: "cat"})
+    start(kept=(other := tmp_path / "other.csv"), labeller="ben").label({B: "dog"})
+    project = start(other)
+    assert (labels(project), project.record.notices) == ({A: "cat", B: "dog"}, {})

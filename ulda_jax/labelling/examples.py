@@ -1,8 +1,10 @@
 """Choosing the answers that a classifier is fitted to."""
 
-from collections import Counter
+import heapq
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,19 +43,19 @@ class Examples(NamedTuple):
 
 def capped(snapshot: Snapshot, events: Mapping[str, Event]) -> dict[str, Event]:
     """The answers whose images are there. Past a fit's limits, the commonest classes give way."""
-    by_name, entry = snapshot.images.by_name, snapshot.images.entry
-    there = [(n, e) for n, e in events.items() if answered(e.cells) and (n in by_name or entry(n))]
-    kept = []
+    by_name, entry, kept = snapshot.images.by_name, snapshot.images.entry, {}
     for accepted, most in ((False, _MOST_OWN), (True, _MOST_ACCEPTED)):
-        some, seen = [pair for pair in there if bool(pair[1].accepted) == accepted], Counter[Any]()
-        if len(some) > most:
-            turns = []
-            for _, event in (some := sorted(some, key=lambda pair: pair[1].id)):
-                seen[label := (event.cells or {}).get(LABEL)] += 1
-                turns.append(seen[label])
-            some = [some[at] for at in np.argsort(turns, kind="stable")[:most]]
-        kept += some
-    return dict(kept)
+        classes = defaultdict[str | None, list[str]](list)
+        for name, event in events.items():
+            if bool(event.accepted) != accepted or not (cells := event.cells):
+                continue
+            if (LABEL in cells or answered(cells)) and (name in by_name or entry(name)):
+                classes[cells.get(LABEL)].append(name)
+        # Ids are random, so each class gives a random sample, which a new answer hardly changes.
+        shuffled = (heapq.nsmallest(most, x, lambda n: events[n].id) for x in classes.values())
+        in_turn = (name for turn in zip_longest(*shuffled) for name in turn if name is not None)
+        kept |= {name: events[name] for name in islice(in_turn, most)}
+    return kept
 
 
 def gather(snapshot: Snapshot, events: Mapping[str, Event], graph: Graph | None) -> Examples:

@@ -98,6 +98,11 @@ class Intake:
                 self._delete(name, base)
             elif case == Case.PUT_BACK or (base and not self._stands(name, base.event.cells)):
                 restored.append(name)
+        # No copy of the table could have had what another's history has only now brought.
+        brought = {event.id for batch in self._ledger.unsaved for event in batch.events}
+        restored = [
+            x for x in restored if brought.isdisjoint(e.id for e in self._standing.heads(x))
+        ]
         if self._draft.events:
             self._draft.fields["keys"] = self._source.keys()
         self._ledger.derive(batches := self._draft.batches())
