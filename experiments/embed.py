@@ -11,7 +11,7 @@ from experiments.support.cores import embed_on_one_device_per_core
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax import save_features
-from ulda_jax.images.reports import counted
+from ulda_jax.images import counted
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -11,7 +11,7 @@ from experiments.support import classifying, hosts, options, trust
 from experiments.support.command import Command
 from experiments.support.flagfiles import Given
 from ulda_jax import Prediction, Project, UldaError
-from ulda_jax.images.reports import counted
+from ulda_jax.images import counted
 from ulda_jax.importers import guard
 from ulda_jax.labelling import check_output, write_results
 from ulda_jax.store import AnyModel

@@ -11,7 +11,7 @@ from experiments.support.command import Command
 from experiments.support.display import Bars
 from experiments.support.flagfiles import Given
 from ulda_jax import selection, suggest
-from ulda_jax.images.reports import counted
+from ulda_jax.images import counted
 
 
 def define_flags(values: flags.FlagValues) -> None:

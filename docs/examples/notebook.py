@@ -10,7 +10,9 @@ digits = load_digits(n_class=4)
 images, truth = (digits.images[:200] * 15).astype(np.uint8), digits.target[:200]
 
 # Images in memory go by their positions. With no table named, labels stay in memory.
-project = ulda_jax.Project(images, model="facebook/dinov2-small@56")
+project = ulda_jax.Project(
+    images, model="facebook/dinov2-small@56", adapt=False
+)  # for a quick look
 project.label({i: truth[i] for i in project.suggest(16)})
 
 predictions = project.predict()

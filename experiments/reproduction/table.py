@@ -7,7 +7,7 @@ from typing import Any
 from experiments.reproduction.parts import ON_A_CPU, ON_AN_ACCELERATOR, PARTS, Part, as_flags
 from experiments.reproduction.progress import Progress, logged_steps
 from experiments.support.display import table
-from ulda_jax.images.reports import counted
+from ulda_jax.images import counted
 
 _UNDER = {
     "check": "The device's check",

@@ -15,7 +15,7 @@ from experiments.studies.study import Row, Study, report
 from experiments.studies.users import TARGET, USERS, Scene
 from experiments.support.display import Bars
 from ulda_jax import Project, UldaWarning, embed, load_model
-from ulda_jax.images.reports import counted
+from ulda_jax.images import counted
 
 _SETS = ("seedlings", "steel", "solar 5%", "blood", "miniImageNet", "solar bursts")
 _SITES, _RUNS_A_FOLDER, _MOST_IMAGES, _RARE = 3, 10, 800, 0.008

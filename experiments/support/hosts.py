@@ -10,8 +10,7 @@ from absl import flags
 from experiments.support import clusters, options
 from experiments.support.display import Bars
 from ulda_jax import UldaError
-from ulda_jax.images import Folder, scan
-from ulda_jax.images.reports import counted
+from ulda_jax.images import Folder, counted, scan
 from ulda_jax.store import AnyModel, on_all_hosts
 
 Scan = Callable[[], Folder]

@@ -5,7 +5,7 @@ from typing import Any
 
 from experiments.support.display import table
 from ulda_jax import Classifier
-from ulda_jax.images.reports import counted
+from ulda_jax.images import counted
 from ulda_jax.labelling import ACCURACIES
 
 _MOST_ROWS = 15

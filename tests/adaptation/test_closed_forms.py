@@ -18,7 +18,7 @@ from ulda_jax.adaptation import joining, operators, tuned_share
 )
 def test_only_operators_that_leave_images_typical_are_safe(shape, safe):
     ink = np.array([[x == "#" for x in row] for row in shape.split("|")])
-    pixels = ink[..., None] + np.random.default_rng(0).normal(1, 0.3, (128, 3, 3, 1))
+    pixels = ink[..., None] + np.random.default_rng(0).normal(1, 0.3, (512, 3, 3, 1))
     accuracies = operators.detection_accuracies(lambda x: x.reshape(len(x), -1), pixels)
     assert operators.safe_operators(accuracies) == safe
 

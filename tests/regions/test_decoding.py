@@ -117,7 +117,7 @@ def test_stored_features_of_regions_follow_a_renamed_image(model, tmp_path, caps
     table.write_text("\ufeffimage;x;y;width;height\na.png;8;5;24;20\na.png;40;25;40;25\n", "utf-8")
     flags = as_flags(model=SAMPLE_RUN, images=images, boxes=table, output=tmp_path / "f.npz")
     assert not embed_command(flags)
-    assert "each of 2 regions" in capsys.readouterr().out
+    assert "each for 2 regions" in capsys.readouterr().out
     expected = embed(model, images, boxes=ROWS)
     assert np.load(tmp_path / "f.npz")["paths"].tolist() == expected.paths == NAMES
     (images / "a.png").rename(images / "b.png")

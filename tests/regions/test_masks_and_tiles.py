@@ -92,7 +92,7 @@ def test_blank_tiles_are_left_out_but_not_a_small_object_or_calm_water(ground, g
     image[:, 32:64] = 90 + noise(1, (32, 32, 3)) % 5
     image[10:13, 70:73] = 60
     for _ in range(2):  # the second time, from the cache
-        with pytest.warns(UldaWarning, match="2 of the 4 tiles"):
+        with pytest.warns(UldaWarning, match="2 of 4 tiles"):
             assert [e.region.box.x for e in find_regions([image], tile=32).entries] == [32, 64]
 
 

@@ -8,3 +8,4 @@ from .pictures import EIGHT_BIT as EIGHT_BIT
 from .preprocessing import FLAG_HELP as FLAG_HELP
 from .preprocessing import Preprocessing as Preprocessing
 from .reading import decode as decode
+from .reports import counted as counted
