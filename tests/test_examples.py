@@ -120,6 +120,8 @@ def test_the_project_program_runs_on_steel(real_data, tmp_path, monkeypatch):
     truth, report = script["truth"], script["report"]
     rows = ulda_jax.Classifier.load("classifier.ulda").predict("photos")
     assert np.mean([row.label == truth[row.path] for row in rows]) > 0.95
-    assert sum(row.author == "accepted" for row in rows) > 10
+    events = script["project"].answers().events
+    accepted = [path for path, event in events.items() if event.origin == "accepted"]
+    assert [row.path for row in rows if row.author == "accepted"] == sorted(accepted) != []
     for name, share in report["shares"].items():
         assert share["low"] <= np.mean([x == name for x in truth.values()]) <= share["high"]

@@ -43,7 +43,8 @@ export function reviewScreen({labels, connection}) {
       if (!pages.view) return;
       if (!board.isConnected) fill(element, board);
       if (!turned) return render();
-      if (element.isConnected) history.replaceState(null, "", `#${inReview(pages.view.list.id)}`);
+      // The address changes before the screen does, so only it tells whether the user has left.
+      if (location.hash.startsWith("#review")) history.replaceState(null, "", `#${inReview(pages.view.list.id)}`);
       if (pausing) setTimeout(() => { pausing = false; renderFooter(); }, LOOKING_MS);
       grid.turn();
       select(0, focusIsFree());
