@@ -43,7 +43,7 @@ class Examples(NamedTuple):
 
 def capped(snapshot: Snapshot, events: Mapping[str, Event]) -> dict[str, Event]:
     """The answers whose images are there. Past a fit's limits, the commonest classes give way."""
-    by_name, entry, kept = snapshot.images.by_name, snapshot.images.entry, {}
+    by_name, entry, kept = snapshot.images.by_name, snapshot.images.entry, dict[str, Event]()
     for accepted, most in ((False, _MOST_OWN), (True, _MOST_ACCEPTED)):
         classes = defaultdict[str | None, list[str]](list)
         for name, event in events.items():

@@ -12,6 +12,10 @@ from ulda_jax.labelling import trees
 from ulda_jax.reporting.accuracy import Figure, figure, strata_of
 from ulda_jax.reporting.evidence import Evidence, Table
 
+# The audit's images are sorted into strata by other fits than the rest are. That adds a little
+# noise, which shows in the whole folder's narrow intervals and not in a group's.
+_STRETCH = 1.1
+
 
 def names_in(table: Table) -> list[str]:
     """The classifier's classes or tags, then any that only the labels have."""
@@ -59,6 +63,11 @@ def shares(evidence: Evidence) -> list[dict[str, Figure]]:
         x: np.array([np.r_[values[x].sum(), values[x]], *bounds[x]]).T / sizes[:, None]
         for x in estimates
     }
+    for name, figures in found.items():
+        value, low, high = figures[0]
+        known = min(low, estimates[name][0].sum() / sizes[0])
+        figures[0, 1] = max(value - _STRETCH * (value - low), known)
+        figures[0, 2] = value + _STRETCH * (high - value)
     order = sorted(found) if branches else names
     return [
         {name: figure(*found[name][at]) for name in order} for at in range(1 + len(table.titles))
