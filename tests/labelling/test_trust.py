@@ -87,3 +87,16 @@ def test_nine_in_ten_are_right_at_a_confidence_of_nine_tenths():
             (scores.best == np.delete(truth, known))[np.abs(scores.confidence - 0.9) < 0.04]
         )
     assert np.mean(right) == pytest.approx(0.9, abs=0.04)
+
+
+def test_an_audit_takes_a_rare_classes_surplus_rows_away():
+    surplus = np.zeros(2)
+    for seed in range(4):
+        features, truth = blobs([490, 490, 20], 0.4, seed)
+        drawn = np.random.default_rng(seed).permutation(990)[:200]
+        known = np.r_[drawn, 990:1000]  # and ten of the rare class, which were looked for
+        graph = neighbour_graph(features)
+        for at, sampled in enumerate((None, known < 990)):
+            fit = fit_classes(features[known], truth[known].tolist(), graph=graph, sampled=sampled)
+            surplus[at] += np.sum(fit.scores(features).best[truth != "2"] == 2)
+    assert surplus[1] < 0.7 * surplus[0]
