@@ -13,8 +13,9 @@ from ulda_jax import UldaError
 from ulda_jax.data import open_dataset
 from ulda_jax.images import Entry, scan
 
-_FIELDS = "steel", "solar", "blood"
 _ALPHABET = "Greek"
+USUAL = "steel", "solar", "blood", "miniImageNet", _ALPHABET
+ALL = "steel", "solar", "blood", "seedlings", "trash", "tiles", "miniImageNet", _ALPHABET
 _PHOTOGRAPHS_A_CLASS = 100
 
 
@@ -42,19 +43,21 @@ PUBLISHED = {
 }
 
 
-def folders(study: Study, hard: bool = False) -> dict[str, Path]:
-    """By name: `--data` alone if it is given, or else five sets, and if `hard` three more."""
+def folders(study: Study, names: Iterable[str] = USUAL) -> dict[str, Path]:
+    """By name: `--data` alone if it is given, or else the named sets."""
     if data := study.typed.get("data"):
         return {Path(data).name: Path(data)}
     data_dir = study.config().data_dir or os.environ.get("ULDA_DATA_DIR", "")
     root = Path(data_dir).expanduser() / "fields"
-    found = {name: _field(root, name) for name in (*_FIELDS, *["seedlings"] * hard)}
-    for name in PUBLISHED if hard else ():
-        folder = study.workdir / "sets" / name
-        found[name] = _written(folder, _published(name, root, folder.parent))
-    for name, entries in (("miniImageNet", _photographs), (_ALPHABET, _alphabet)):
-        found[name] = _written(study.workdir / "sets" / name, entries(data_dir))
-    return found
+    sets = study.workdir / "sets"
+    drawn = {"miniImageNet": _photographs, _ALPHABET: _alphabet}
+
+    def folder(name: str) -> Path:
+        if name in PUBLISHED:
+            return _written(sets / name, _published(name, root, sets))
+        return _written(sets / name, drawn[name](data_dir)) if name in drawn else _field(root, name)
+
+    return {name: folder(name) for name in names}
 
 
 def _field(root: Path, name: str) -> Path:

@@ -32,8 +32,9 @@ class Images(NamedTuple):
 
 def sets(study: Study, wanted: list[str]) -> Iterator[tuple[str, Images]]:
     """The features of `--data`, or else of the `wanted` sets of the study fields."""
-    model, folders = load_model(study.model), field_sets.folders(study)
-    for name in study.chosen(folders if len(folders) == 1 else wanted):
+    model = load_model(study.model)
+    folders = field_sets.folders(study, (name.split()[0] for name in wanted))
+    for name in study.chosen(folders if study.typed.get("data") else wanted):
         features, paths = embed(model, folders[name.split()[0]], progress=Bars())
         yield name, Images(np.asarray(features), np.array([Path(x).parent.name for x in paths]))
 

@@ -23,7 +23,7 @@ def tuning(study: Study) -> None:
     """Accuracy at 30 and 200 labels, and search, with and without adapt. Each set is tuned once."""
     found: dict[tuple[str, int], dict[str, float]] = {}
     model = load_model(study.model)
-    for field, path in field_sets.folders(study, hard=True).items():
+    for field, path in field_sets.folders(study, field_sets.ALL).items():
         for name in study.chosen(VARIANTS):
             settings = VARIANTS[name], model.digest, str(path), list(study.seeds)
             measure = partial(_measure, study, path, VARIANTS[name])

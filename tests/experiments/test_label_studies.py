@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -45,3 +46,9 @@ def test_over_whole_runs_the_intervals_hold_and_the_target_is_met(tmp_path, name
     assert len(figures) == 18 * 16
     assert np.mean([low <= true <= high for _, low, high, true in figures]) >= 0.93
     assert np.mean([run["met"] for run in runs]) >= 0.85
+
+
+def test_the_trust_study_finds_its_seedlings_by_name(stripes, tmp_path):
+    shutil.copytree(stripes, tmp_path / "fields" / "seedlings")
+    flags = {"study": "trust", "only": "seedlings docs", "data_dir": tmp_path, "seeds": 1}
+    assert measured(tmp_path / "work", **flags)["seedlings docs"]["Right (%)"] > 90
