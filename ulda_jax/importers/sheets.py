@@ -150,11 +150,20 @@ def format_row(cells: Sequence[str], separator: str = ",") -> str:
     return line.getvalue()
 
 
+def format_table(rows: Iterable[Iterable[object]]) -> str:
+    """A table in which no spreadsheet finds a formula."""
+    return "".join(format_row([guard(str(cell)) for cell in row]) for row in rows)
+
+
+def encode_table(text: str) -> bytes:
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")  # or Excel garbles accents
+
+
 def write_lines(path: Path, text: str) -> bytes:
     """Write a table whole or not at all, and never over a workbook. Returns the file's content."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise UldaError(f"Cannot write {path}: tables are written as CSV. Name it {path.stem}.csv.")
-    content = text.encode("ascii" if text.isascii() else "utf-8-sig")  # or Excel garbles accents
+    content = encode_table(text)
     with atomic(path) as draft:
         draft.write_bytes(content)
     return content

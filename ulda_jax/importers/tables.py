@@ -21,7 +21,7 @@ from ulda_jax.importers.sheets import (
     NULL_WORDS,
     cell_text,
     check_filled,
-    format_row,
+    format_table,
     guard,
     is_minus_one,
     write_lines,
@@ -272,5 +272,4 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         header: The headings.
         rows: Each row's values, which are written as `str` gives them.
     """
-    lines = (format_row([guard(str(cell)) for cell in row]) for row in chain([header], rows))
-    write_lines(path, "".join(lines))
+    write_lines(path, format_table(chain([header], rows)))

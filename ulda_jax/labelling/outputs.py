@@ -13,7 +13,7 @@ from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.folders import WRITTEN_FILES
 from ulda_jax.importers import corrections
 from ulda_jax.importers.headings import PROBABILITY
-from ulda_jax.importers.sheets import format_row, guard
+from ulda_jax.importers.sheets import encode_table, format_table
 from ulda_jax.importers.sources import Labels, label_files
 from ulda_jax.importers.tables import Table, write_table
 from ulda_jax.labelling.predictions import NOTES, Predictions
@@ -106,8 +106,7 @@ def write_predictions(table: Path, predictions: Predictions) -> None:
 
 
 def table_content(rows: Iterable[Iterable[Any]]) -> bytes:
-    text = "".join(format_row([guard(str(cell)) for cell in row]) for row in rows)
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")  # or Excel garbles accents
+    return encode_table(format_table(rows))
 
 
 def check_folder(folder: Path) -> list[Path]:

@@ -136,13 +136,9 @@ class _Answers:
         def says(answer: object) -> float:
             if isinstance(answer, tuple):
                 return dict(answer).get(name, np.nan)
-            return (
-                1.0
-                if trees.is_under(str(answer), name)
-                else np.nan
-                if trees.is_under(name, str(answer))
-                else 0.0
-            )
+            if trees.is_under(str(answer), name):
+                return 1.0
+            return np.nan if trees.is_under(name, str(answer)) else 0.0
 
         found = np.full(size, np.nan, np.float32)
         found[self.rows] = np.array([says(answer) for answer in self.distinct], np.float32)[
