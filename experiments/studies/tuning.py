@@ -11,8 +11,9 @@ from experiments.studies import field_sets, finding
 from experiments.studies.study import Study, report
 from experiments.support.display import Bars
 from ulda_jax import adapt, embed, load_model, propagation
-from ulda_jax.adaptation import Recipe, folders
+from ulda_jax.adaptation import Recipe, folders, half_scales, tuned_share
 from ulda_jax.images import scan
+from ulda_jax.store.combined import AnyModel
 
 VARIANTS = {"frozen": None, "tuned": Recipe(), "plain_support": Recipe(plain_support=True)}
 _ROUNDS = 30, 170
@@ -48,12 +49,12 @@ def _measure(study: Study, path: Path, recipe: Recipe | None) -> list[tuple[str,
     return [
         (title, seed, value)
         for seed in study.seeds
-        for title, value in _scores(np.array(features), labels, unseen, seed)
+        for title, value in _scores(model, np.array(features), labels, unseen, seed)
     ]
 
 
 def _scores(
-    features: np.ndarray, labels: np.ndarray, unseen: np.ndarray, seed: int
+    model: AnyModel, features: np.ndarray, labels: np.ndarray, unseen: np.ndarray, seed: int
 ) -> Iterator[tuple[str, float]]:
     """Balanced accuracies on the images with no label, and on those that tuning never saw too."""
     yield "Search", finding.found_in_rounds(features, labels, seed, looks=50)["5 rounds"]
@@ -69,7 +70,9 @@ def _scores(
         classes, indices = np.unique(truth[rows], return_inverse=True)
         said = np.full(len(labels), classes[0])
         if len(classes) > 1:
-            linear = propagation.fit_auto(graph, pool[rows], indices).linear
+            scales = half_scales(model, tuned_share(model, pool[rows], indices))
+            weighed = propagation.neighbour_graph(pool, duplicates=graph.duplicates, scales=scales)
+            linear = propagation.fit_auto(weighed, pool[rows], indices).linear
             said = classes[propagation.score(linear, features).argmax(axis=1)]
         rest = ~np.isin(np.arange(len(labels)), kept[rows])
         for ending, scored in (("", rest), (", unseen", rest & unseen)):

@@ -2,6 +2,7 @@ import json
 import shutil
 import threading
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import jax
@@ -24,11 +25,12 @@ from ulda_jax import (
     heat_map,
     load_model,
 )
-from ulda_jax.adaptation import Recipe, adapt_or_keep, folders, reweigh, tune
+from ulda_jax.adaptation import Recipe, adapt_or_keep, folders, low_rank, tune
+from ulda_jax.backbones import cpu
 from ulda_jax.store.combined import together
 from ulda_jax.store.describing import model_in_words
 
-QUICK = Recipe(images=100, steps=3, ways=8, views=2, learning_rate=1e-3)
+QUICK = Recipe(images=100, steps=3, ways=8, views=2, rank=4)
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +56,11 @@ def test_the_halves_are_the_frozen_end_and_a_tuned_copy_with_equal_variance(base
     np.testing.assert_allclose(
         first, frozen @ params["tuned_matrix"] + params["tuned_offset"], atol=1e-4
     )
+    np.testing.assert_allclose(first.mean(axis=0), frozen.mean(axis=0), atol=0.03)
     assert second.var(axis=0).sum() == pytest.approx(first.var(axis=0).sum(), rel=0.25)
     assert all(params[name] is x for name, x in base.variables["params"].items())
     moved = params["tuned_block1_fc1"]["kernel"] - params["block1_fc1"]["kernel"]
-    assert 1e-3 < np.abs(moved).max() < 4e-3  # three of Adam's steps
+    assert np.linalg.matrix_rank(moved, tol=1e-5) == QUICK.rank
 
 
 @pytest.mark.slow
@@ -144,17 +147,35 @@ def test_what_cannot_gain_is_given_back(base, folder, photos, model):
 
 
 @pytest.mark.slow
-def test_reweighed_features_are_those_of_the_reweighed_model(base, folder, adapted, model, photos):
+def test_of_joined_models_the_transformer_is_tuned(base, folder, adapted, model):
     joined = adapt(together([model, base]), folder, recipe=QUICK)
     assert [part.digest for part in joined.parts] == [model.digest, adapted.digest]
-    for given in (adapted, joined):
-        changed, convert = reweigh(given, 0.9)
-        before, after = (embed(x, photos).features for x in (given, changed))
-        np.testing.assert_allclose(convert(before), after, atol=1e-5)
-    gains = [x.parts[-1].variables["params"]["tuned_gain"] for x in (changed, adapted)]
-    assert gains[0] / gains[1] == pytest.approx(3)
-    with pytest.raises(UldaError, match="Only a model from adapt"):
-        reweigh(base, 0.9)
+
+
+@pytest.mark.parametrize("layers", [nullcontext, cpu.stock_layers])
+def test_low_rank_changes_have_the_features_and_gradients_of_the_merged_kernels(base, layers):
+    random = np.random.default_rng(0)
+    tokens = random.normal(size=(3, 5, 1, base.backbone.width)).astype(np.float32)
+    direction = random.normal(size=(3, base.feature_size))
+    with layers():
+        end, variables = low_rank.trainable_end(base, 2, jax.random.key(0))
+    factors = jax.tree.map(
+        lambda x: random.normal(0, 0.2, x.shape).astype("f"), variables["params"]
+    )
+
+    def ours(factors):
+        return (end.apply(variables | {"params": factors}, tokens) * direction).sum()
+
+    def plain(params):
+        features = base.backbone.apply({"params": params}, tokens[:, :, 0], method="end")
+        return (features * direction).sum()
+
+    value, found = jax.jit(jax.value_and_grad(ours))(factors)
+    expected, whole = jax.jit(jax.value_and_grad(plain))(low_rank.merged(base, factors))
+    np.testing.assert_allclose(value, expected, atol=0.01)
+    for name, factor in factors.items():
+        wanted = factor["down"].T @ whole[name]["kernel"]
+        np.testing.assert_allclose(found[name]["up"], wanted, atol=0.05 * np.abs(wanted).max())
 
 
 @pytest.mark.slow
@@ -176,7 +197,9 @@ def test_the_tuned_end_learns_to_know_an_image_in_other_light(base, plain_suppor
     )
 
 
-@pytest.mark.parametrize("changes", [{"views": 1}, {"images": 10}, {"operators": ("spin",)}])
+@pytest.mark.parametrize(
+    "changes", [{"views": 1}, {"images": 10}, {"patch_share": 0}, {"operators": ("spin",)}]
+)
 def test_a_recipe_that_makes_no_sense_is_refused(changes):
     with pytest.raises(UldaError, match="recipe needs|no operator 'spin'"):
         Recipe(**changes)
@@ -201,6 +224,27 @@ def test_a_project_tunes_by_default_and_says_so(base, folder, adapted, photos, q
     assert not Project(photos, model=base).features.model.tuning  # too few to gain
     project.classifier().save(tmp_path / "c.ulda")
     assert Project(folder, model=tmp_path / "c.ulda").features.model.digest == adapted.digest
+
+
+@pytest.mark.slow
+def test_a_projects_labels_weigh_the_halves_but_its_audit_does_not(adapted, folder, monkeypatch):
+    given, tables = [], {}
+
+    def choose(share, model, features, labels):
+        given.append(len(labels))
+        return share
+
+    for share in (0.5, 0.9):
+        monkeypatch.setattr("ulda_jax.adaptation.weighing.tuned_share", partial(choose, share))
+        project = Project(folder, model=adapted)
+        project.label(truth(project.suggest(12)))
+        project.label(truth(project.audit(30)), audit=True)
+        tables[share], report = project.predict().probabilities, project.report()
+        assert report["made_by"]["tuned_share"] == share
+        assert project.classifier().made_by["tuned_share"] == share
+        assert ("tuned features 90% of the variance" in report["methods"]) == (share == 0.9)
+    assert set(given) == {12}
+    assert not np.array_equal(*tables.values())
 
 
 @pytest.mark.slow

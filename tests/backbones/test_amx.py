@@ -1,4 +1,3 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,13 +13,9 @@ def whole(*shape):
 
 
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 3, 2), (35, 40, 70)])
-def test_a_dense_layer_and_its_gradients_are_numpys(rows, inputs, outputs):
+def test_a_dense_layer_is_numpys(rows, inputs, outputs):
     x, kernel, bias = whole(2, rows, inputs), whole(inputs, outputs), whole(outputs)
-    gradient = whole(2, rows, outputs)
-    y, pull = jax.vjp(amx.trainable_dense, x, kernel, bias)
-    expected = gradient @ kernel.T, np.einsum("nri,nro->io", x, gradient), gradient.sum((0, 1))
-    for ours, theirs in zip((y, *pull(gradient)), (x @ kernel + bias, *expected), strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_array_equal(amx.dense(x, amx.packed_kernel(kernel), bias), x @ kernel + bias)
 
 
 def test_factors_are_rounded_to_the_nearest_bfloat16():

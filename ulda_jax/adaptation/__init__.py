@@ -4,7 +4,8 @@
 """
 
 from ulda_jax.adaptation.folders import adapt_or_keep
-from ulda_jax.adaptation.tuning import Recipe, tune
-from ulda_jax.adaptation.weighing import reweigh, tuned_share
+from ulda_jax.adaptation.recipe import Recipe
+from ulda_jax.adaptation.tuning import tune
+from ulda_jax.adaptation.weighing import half_scales, tuned_share
 
-__all__ = ["Recipe", "adapt_or_keep", "reweigh", "tune", "tuned_share"]
+__all__ = ["Recipe", "adapt_or_keep", "half_scales", "tune", "tuned_share"]

@@ -14,7 +14,9 @@ from ulda_jax._base.files import cache_dir
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.records import Records
 from ulda_jax.adaptation import joining
-from ulda_jax.adaptation.tuning import DEFAULT, Recipe, is_tunable, tune
+from ulda_jax.adaptation.recipe import DEFAULT, Recipe
+from ulda_jax.adaptation.tuning import is_tunable, tune
+from ulda_jax.adaptation.weighing import is_tuned
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry, by_image, decode_all
 from ulda_jax.images.folders import Folder, Images, scan
@@ -25,7 +27,7 @@ from ulda_jax.store.embedding import with_pixel_range
 from ulda_jax.store.model import Model
 
 FEWEST_IMAGES = 200
-_METHOD_VERSION = 1  # in the cache's key: raise it when the same recipe comes to give another model
+_METHOD_VERSION = 2  # in the cache's key: raise it when the same recipe comes to give another model
 _LEAST_OVERLAP = 0.9  # of two samples, for the tuning on one to serve the other
 _REMEMBERED, _SAMPLES = 100, b"samples"
 
@@ -98,7 +100,7 @@ def adapt_or_keep(
 
 
 def _obstacle(model: AnyModel) -> str:
-    if any(isinstance(part, Model) and part.tuning for part in model.parts):
+    if is_tuned(model):
         return "it has been tuned already"
     if not any(map(is_tunable, model.parts)):
         return "only a vision transformer with a class token can be, such as the default"

@@ -1,20 +1,17 @@
 """Letting labels say how much the tuned half of the features should count."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
-from ulda_jax._base.errors import UldaError
 from ulda_jax._base.lengths import TINY
-from ulda_jax.adaptation import joining
 from ulda_jax.propagation.auto import Labels, class_folds
-from ulda_jax.propagation.linear import Features, fit_linear, score
-from ulda_jax.store.combined import AnyModel, together
+from ulda_jax.propagation.linear import Features, Scales, fit_linear, score
+from ulda_jax.store.combined import AnyModel
 from ulda_jax.store.model import Model
 
-_SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+EQUAL = 0.5
+_SHARES = np.array([0.1, 0.3, EQUAL, 0.7, 0.9])
 _PRIOR_STRENGTH = 20.0  # towards equal halves: 30 labels can move it only a little
+_MOST_LABELS = 600
 
 
 def tuned_share(model: AnyModel, features: Features, labels: Labels) -> float:
@@ -26,58 +23,48 @@ def tuned_share(model: AnyModel, features: Features, labels: Labels) -> float:
         labels: Their classes. Only those with two or more examples can be held out.
 
     Returns:
-        A share from 0.1 to 0.9, for `reweigh`. It is 0.5 until the labels show otherwise.
+        A share from 0.1 to 0.9, for `half_scales`. It is 0.5 until the labels show otherwise.
     """
-    labels = np.unique(labels, return_inverse=True)[1]
-    counts, folds = np.bincount(labels), class_folds(labels)
-    if np.count_nonzero(counts > 1) < 2:
-        return 0.5
+    some = np.argsort(labels, kind="stable")[:: len(labels) // _MOST_LABELS + 1]
+    features, labels = features[some], np.unique(labels[some], return_inverse=True)[1]
+    counts = np.bincount(labels)
+    if not is_tuned(model) or np.count_nonzero(counts > 1) < 2:
+        return EQUAL
+    folds = class_folds(labels)
     targets, rows = np.eye(len(counts), dtype=np.float32)[labels], np.concatenate(folds)
     weights = 1 / counts[labels[rows]]  # each class counts the same
     weights /= weights.sum()
 
+    def held_out(fold: Labels, scales: Scales) -> np.ndarray:
+        rest = np.delete(features, fold, axis=0), np.delete(targets, fold, axis=0)
+        return score(fit_linear(*rest, scales=scales), features[fold])
+
     def error(share: float) -> float:
-        x = reweigh(model, share)[1](np.asarray(features, np.float32))
-        logits = [
-            score(fit_linear(np.delete(x, fold, axis=0), np.delete(targets, fold, axis=0)), x[fold])
-            for fold in folds
-        ]
-        return weights @ np.square(np.concatenate(logits) - targets[rows]).sum(axis=1)
+        logits = np.concatenate([held_out(fold, half_scales(model, share)) for fold in folds])
+        return weights @ np.square(logits - targets[rows]).sum(axis=1)
 
     evidence, errors = 1 / np.square(weights).sum(), np.array(list(map(error, _SHARES)))
-    costs = evidence * np.log(errors + TINY) + _PRIOR_STRENGTH * (_SHARES - 0.5) ** 2
+    costs = evidence * np.log(errors + TINY) + _PRIOR_STRENGTH * (_SHARES - EQUAL) ** 2
     return float(_SHARES[costs.argmin()])
 
 
-def reweigh(model: AnyModel, share: float) -> tuple[AnyModel, Callable[[Features], Features]]:
-    """Give the tuned half another share of the variance, without embedding anything again.
+def half_scales(model: AnyModel, share: float) -> np.ndarray:
+    """Give the tuned half of a model's features another share of their variance.
 
     Args:
         model: From `adapt`, which gives it 0.5.
         share: Between 0 and 1.
 
     Returns:
-        The new model, and a function from any rows of `model`'s features to those of the new one.
+        A factor for each feature, as `propagation.neighbour_graph` takes them.
     """
-    parts: list[Any] = list(model.parts)
-    tuned = [n for n, part in enumerate(parts) if isinstance(part, Model) and part.tuning]
-    if not tuned or not 0 < share < 1:
-        raise UldaError("Only a model from adapt can be reweighed, by a share between 0 and 1.")
-    number = tuned[0]
-    params, record = joining.tuned_params(parts[number]), parts[number].tuning
-    old = record["tuned_share"]
-    if share == old:
-        return model, lambda features: features
-    factor = np.float32(np.sqrt(share / (1 - share) * (1 - old) / old))
-    params["gain"] = np.asarray(params["gain"] * factor)
-    parts[number] = joining.with_tuned(parts[number], params, {**record, "tuned_share": share})
-    scales = np.repeat(np.array([1, factor], np.float32), len(params["centre"]))
+    halves = np.sqrt(2 * np.array([1 - share, share], np.float32))
+    scales = (
+        halves.repeat(part.feature_size // 2) if is_tuned(part) else np.ones(part.feature_size)
+        for part in model.parts
+    )
+    return np.concatenate(list(scales), dtype=np.float32)
 
-    def convert(features: Features) -> Features:
-        pieces = np.split(
-            features, np.cumsum([x.feature_size for x in model.parts[:-1]], dtype=int), 1
-        )
-        pieces[number] = pieces[number] * scales
-        return model.join(pieces)
 
-    return together(parts), convert
+def is_tuned(model: AnyModel) -> bool:
+    return any(isinstance(part, Model) and part.tuning for part in model.parts)

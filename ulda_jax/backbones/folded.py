@@ -1,8 +1,8 @@
 """Networks for inference alone, whose kernels are made ready once."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -18,6 +18,22 @@ from ulda_jax.backbones.vit import VisionTransformer
 
 _LEAST_FOR_WINOGRAD = 6  # on a smaller map, the larger kernels cost more than they save
 _NOT_ROUNDED = "patches"  # a hundredth of the work, which would give half of the error
+
+
+class Products(NamedTuple):
+    """A way to multiply: `dense(x, prepare(kernel), bias)`. The default is XLA's."""
+
+    prepare: Callable[[np.ndarray], Any] = np.asarray
+    dense: Callable[[Array, Any, Array], Array] = lambda x, kernel, bias: x @ kernel + bias
+
+
+def quickest_products() -> Products:
+    """In bfloat16 or in integers, where the processor is quicker at those."""
+    if cpu.amx_in_use():
+        return Products(cpu.amx.packed_kernel, cpu.amx.dense)
+    if cpu.transformer_layers_in_use():
+        return Products(cpu.dense.rounded, cpu.dense.dense)
+    return Products()
 
 
 def fold(module: nn.Module, variables: Tree, image_size: int) -> tuple[nn.Module, Tree]:
@@ -36,27 +52,24 @@ def fields_of(module: nn.Module) -> dict[str, Any]:
 
 
 def _round_kernels(module: nn.Module, variables: Tree) -> tuple[nn.Module, Tree]:
-    params = dict(jax.device_get(variables["params"]))
-    on_tiles = cpu.amx_in_use()
-    prepare = cpu.amx.packed_kernel if on_tiles else cpu.dense.rounded
+    params, products = dict(jax.device_get(variables["params"])), quickest_products()
     for name, weights in params.items():
         if isinstance(weights, Mapping) and "kernel" in weights and name != _NOT_ROUNDED:
-            params[name] = {"rounded": prepare(weights["kernel"]), "bias": weights["bias"]}
-    return _Rounded(**fields_of(module), on_tiles=on_tiles), {"params": params}
+            params[name] = {"rounded": products.prepare(weights["kernel"]), "bias": weights["bias"]}
+    return _Rounded(**fields_of(module), products=products), {"params": params}
 
 
 class _Rounded(VisionTransformer):
-    """Only the factors of the dense layers are rounded: to bfloat16, or else to integers."""
+    """Only the factors of the dense layers are rounded."""
 
-    on_tiles: bool = False
+    products: Products = Products()
 
     @nn.nowrap
     def _dense(self, name: str, width: int, x: Array) -> Array:
         if name == _NOT_ROUNDED:
             return super()._dense(name, width, x)
         weights: dict[str, Any] = self.get_variable("params", name)
-        dense = cpu.amx.dense if self.on_tiles else cpu.dense.dense
-        return dense(x, weights["rounded"], weights["bias"])
+        return self.products.dense(x, weights["rounded"], weights["bias"])
 
     @nn.nowrap
     def _mix(self, query: Array, key: Array, value: Array) -> Array:

@@ -15,6 +15,7 @@ from ulda_jax._base.disk_array import DiskArray
 from ulda_jax._base.files import cache_dir
 from ulda_jax._base.progress import Progress, silent
 from ulda_jax._base.records import Records
+from ulda_jax.adaptation.weighing import EQUAL, half_scales
 from ulda_jax.images import survey
 from ulda_jax.images.decoding import Entry
 from ulda_jax.images.folders import Folder
@@ -70,6 +71,7 @@ class FolderFeatures:
         self._row_of: dict[str, int] = {}
         self._single: dict[str, np.ndarray | str] = {}  # out of turn: a row, or why there is none
         self._graph: Graph | None = None
+        self._weighed: tuple[Graph | None, dict[float, Graph]] = None, {}
         self._sample_size, self._duplicates = _NODES, np.zeros(0, int)
         self._remembering, self._remembered = threading.RLock(), dict[Hashable, Any]()
         self.scored: Any = None
@@ -144,6 +146,20 @@ class FolderFeatures:
                 size = self._sample_size = 2 * size
             self._graph = neighbour_graph(pool, duplicates=groups, most_nodes=_NODES)
             return self._graph
+
+    def weighed(self, graph: Graph, tuned_share: float) -> Graph:
+        """A `graph` of these features again, with another share for their tuned half."""
+        with self._linking:
+            if self._weighed[0] is not graph:
+                self._weighed = graph, {EQUAL: graph}
+            if tuned_share not in (graphs := self._weighed[1]):
+                graphs[tuned_share] = neighbour_graph(
+                    self._embedded.rows.mapped()[: graph.pool_size],
+                    duplicates=graph.duplicates,
+                    most_nodes=_NODES,
+                    scales=half_scales(self.model, tuned_share),
+                )
+            return graphs[tuned_share]
 
     def duplicates(self) -> np.ndarray:
         """For each row of `embedded()`, the first row of its copies and near-duplicates."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ulda_jax._base.errors import UldaError, warn
+from ulda_jax.adaptation import weighing
 from ulda_jax.importers.cells import LABEL, answered, as_answer
 from ulda_jax.labelling import decision, doubts, head_fits, provenance, refining, tags, trees
 from ulda_jax.labelling.classifier import Classifier, Remembered
@@ -28,6 +29,7 @@ class Fit(NamedTuple):
     classifier: Classifier
     examples: Examples | None = None  # None for an exported one that is used as it is
     graph: Graph | None = None
+    tuned_share: float = weighing.EQUAL
 
 
 def check(snapshot: Snapshot) -> None:
@@ -62,7 +64,7 @@ def fit(snapshot: Snapshot, events: Mapping[str, Event] | None = None) -> Fit:
 
 def exportable(snapshot: Snapshot) -> Classifier:
     """The classifier, with every answer that stands and a record of how it was made."""
-    classifier, examples, _ = fit(snapshot)
+    classifier, examples, _, tuned_share = fit(snapshot)
     if examples is None:
         return classifier
     answers, exported = snapshot.answers, snapshot.settings.exported
@@ -89,7 +91,7 @@ def exportable(snapshot: Snapshot) -> Classifier:
         classifier,
         check=classifier.check._replace(labelled=len(names) + int(np.sum(examples.names == ""))),
         given=[one for digest, one in kept.items() if digest not in unsettled],
-        made_by=provenance.made_by(snapshot),
+        made_by=provenance.made_by(snapshot, tuned_share),
     )
 
 
@@ -97,7 +99,7 @@ def _fit(snapshot: Snapshot, events: Mapping[str, Event], graph: Graph | None) -
     examples, settings = gather(snapshot, events, graph), snapshot.settings
     # `auto` did better than any refit of the class means, on every set tried.
     head = AUTO if settings.refine and settings.head == COSINE else settings.head
-    features = examples.features
+    features, tuned_share = examples.features, weighing.EQUAL
     duplicates = duplicates_of(snapshot, examples.names.tolist(), features, graph)
     if snapshot.standing.tags:
         names = list(
@@ -105,6 +107,9 @@ def _fit(snapshot: Snapshot, events: Mapping[str, Event], graph: Graph | None) -
         )
         classifier = fit_tags(features, examples.marks(names), names, duplicates)
     else:
+        if graph and head == AUTO:
+            tuned_share = _tuned_share(snapshot, examples, duplicates)
+            graph = snapshot.features.weighed(graph, tuned_share)
         pool = snapshot.features.embedded(1).rows.mapped() if graph and head != AUTO else None
         options = {"head": head, "graph": graph, "pool": pool, "sampled": examples.sampled}
         classifier = fit_classes(features, examples.answers.tolist(), duplicates, **options)  # type: ignore[arg-type]
@@ -119,7 +124,14 @@ def _fit(snapshot: Snapshot, events: Mapping[str, Event], graph: Graph | None) -
         ],
         examples=Remembered(examples.digests.tolist(), features, examples.answers.tolist()),
     )
-    return Fit(classifier, examples, graph)
+    return Fit(classifier, examples, graph, tuned_share)
+
+
+def _tuned_share(snapshot: Snapshot, examples: Examples, duplicates: np.ndarray) -> float:
+    """The audit's answers have no say, since they are to measure the result."""
+    labels = number_classes(examples.answers.tolist())[1]
+    kept = originals(duplicates, labels) & examples.own & ~examples.sampled
+    return weighing.tuned_share(snapshot.features.model, examples.features[kept], labels[kept])
 
 
 def fit_classes(

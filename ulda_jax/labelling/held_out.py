@@ -100,7 +100,7 @@ def as_unanswered(
 
 def as_new(snapshot: Snapshot, fit: Fit, names: Sequence[str], by_group: bool) -> HeldOut:
     """What the classifier would say of images that were not there, nor their near-duplicates."""
-    queries, (_, examples, graph) = _features(snapshot, names), fit
+    queries, (_, examples, graph, _) = _features(snapshot, names), fit
     known, features = (
         (examples.names.tolist(), examples.features) if examples else ([], queries[:0])
     )
@@ -135,7 +135,7 @@ def _predict(
     clusters: np.ndarray,
     unknown: bool = False,
 ) -> HeldOut:
-    (classifier, examples, graph), queries = fit, _features(snapshot, names)
+    (classifier, examples, graph, _), queries = fit, _features(snapshot, names)
     if examples is None:
         scores = classifier.scores(queries)
         return HeldOut(

@@ -1,5 +1,6 @@
 """The head `auto`: labels spread over the graph, or alone, whichever predicts them better."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,9 +68,10 @@ def fit_auto(
         logits = [score(fit, features[fold]) for fit, fold in zip(fits, folds, strict=True)]
         return np.concatenate([targets[:0], *logits])
 
-    alone = fit_linear(features, targets)
+    fit_alone = partial(fit_linear, scales=graph.scales if graph else 1.0)
+    alone = fit_alone(features, targets)
     alone_logits = held_out(
-        [fit_linear(np.delete(features, f, axis=0), np.delete(targets, f, axis=0)) for f in folds]
+        [fit_alone(np.delete(features, f, axis=0), np.delete(targets, f, axis=0)) for f in folds]
     )
     if graph is None or len(graph.rows) < _SMALLEST_GRAPH:
         return Fit(alone, rows, alone_logits, 0.0)

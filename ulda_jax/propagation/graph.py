@@ -10,7 +10,7 @@ from ulda_jax._base.errors import UldaError
 from ulda_jax._base.lengths import TINY, unit
 from ulda_jax.propagation.axes import principal_axes
 from ulda_jax.propagation.duplicates import Rows, duplicate_groups
-from ulda_jax.propagation.linear import Features, Linear
+from ulda_jax.propagation.linear import Features, Linear, Scales
 
 _AXES = 128  # principal axes kept, in which a classifier is distilled
 _LINKING_AXES = 64  # the first of them, in which neighbours are found
@@ -30,6 +30,7 @@ class Graph(NamedTuple):
         stretch: The factor on each of the first axes, in which neighbours are found.
         neighbours: How many each node chose.
         links: `[nodes, nodes]`: symmetric weights, scaled by the degrees of both ends.
+        scales: What each feature was multiplied by, once the mean was taken away.
     """
 
     duplicates: Int[np.ndarray, " images"]
@@ -40,6 +41,7 @@ class Graph(NamedTuple):
     stretch: Float[np.ndarray, " linking_axes"]
     neighbours: int
     links: "scipy.sparse.csr_array"
+    scales: Scales = 1.0
 
     @property
     def pool_size(self) -> int:
@@ -55,7 +57,7 @@ class Graph(NamedTuple):
         Returns:
             What `coordinates` are for the nodes.
         """
-        return (unit(np.asarray(features, np.float32)) - self.centre) @ self.axes
+        return (unit(np.asarray(features, np.float32)) - self.centre) * self.scales @ self.axes
 
     def lift(self, linear: Linear) -> Linear:
         """Turn a classifier of coordinates into one of features.
@@ -66,12 +68,17 @@ class Graph(NamedTuple):
         Returns:
             The same classifier, for `score`.
         """
-        weights = self.axes @ linear.weights
+        weights = ((self.axes @ linear.weights).T * self.scales).T
         return Linear(weights, linear.bias - self.centre @ weights)
 
 
 def neighbour_graph(
-    pool: Features, *, duplicates: Rows | None = None, neighbours: int = 20, most_nodes: int = 5000
+    pool: Features,
+    *,
+    duplicates: Rows | None = None,
+    neighbours: int = 20,
+    most_nodes: int = 5000,
+    scales: Scales = 1.0,
 ) -> Graph:
     """Link each distinct image of an unlabelled pool to those most like it.
 
@@ -82,6 +89,7 @@ def neighbour_graph(
         neighbours: How many each node is linked to, or fewer in a small pool.
         most_nodes: More groups than this are represented by a fixed random sample of them. Time
             grows with the square of the nodes, and memory linearly.
+        scales: How much each feature counts, here and in `fit_auto` with this graph.
 
     Returns:
         The graph that `spread_labels`, `fit_auto` and `next_rows` take.
@@ -102,12 +110,13 @@ def neighbour_graph(
         raise UldaError("The pool has features that are not finite.")
     centre = directions.mean(axis=0)
     directions -= centre
+    directions *= scales
     axes = principal_axes(directions, _AXES)
     coordinates = directions @ axes
     # Half-way to whitening: no one axis decides who is near, and noise is not blown up.
     stretch = (coordinates[:, :_LINKING_AXES].var(axis=0) + TINY) ** -0.25
     neighbours = min(neighbours, int(len(rows) ** 0.5))
-    graph = Graph(duplicates, rows, centre, axes, coordinates, stretch, neighbours, None)
+    graph = Graph(duplicates, rows, centre, axes, coordinates, stretch, neighbours, None, scales)
     links = nearest_nodes(graph, positions(graph), neighbours + 1)
     links -= scipy.sparse.diags_array(links.diagonal())
     links += links.T

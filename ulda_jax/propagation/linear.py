@@ -9,6 +9,7 @@ from ulda_jax._base.lengths import TINY, unit
 
 Features = Float[np.ndarray, "images features"]
 Targets = Float[np.ndarray, "images ways"]
+Scales = Float[np.ndarray, " features"] | float
 
 
 class Linear(NamedTuple):
@@ -34,13 +35,16 @@ def score(linear: Linear, features: Float[Any, "images features"]) -> Float[Any,
     return unit(features) @ linear.weights + linear.bias
 
 
-def fit_linear(features: Features, targets: Targets, *, penalty: float = 0.3) -> Linear:
+def fit_linear(
+    features: Features, targets: Targets, *, penalty: float = 0.3, scales: Scales = 1.0
+) -> Linear:
     """Regress `targets` on the features' directions, giving each class the same total weight.
 
     Args:
         features: Of labelled images, or of a graph's nodes to distil `spread_labels`.
         targets: A row is one-hot, or shares that sum to one, or all zero to be ignored.
         penalty: On the squared weights, relative to one image's squared distance from the mean.
+        scales: How much each feature counts.
 
     Returns:
         The classifier, for `score`.
@@ -49,7 +53,8 @@ def fit_linear(features: Features, targets: Targets, *, penalty: float = 0.3) ->
     >>> score(linear, np.array([[5.0, 1.0], [1.0, 2.0]])).argmax(axis=1)
     array([0, 1])
     """
-    return ridge(unit(np.asarray(features, np.float32)), targets, penalty)
+    weights, bias = ridge(unit(np.asarray(features, np.float32)) * scales, targets, penalty)
+    return Linear((weights.T * scales).T, bias)
 
 
 def ridge(points: Features, targets: Targets, penalty: float) -> Linear:

@@ -70,7 +70,7 @@ def fit_detectors(features: Features, labels: np.ndarray, graph: Graph | None = 
     typical = (shares * (points @ weights + bias)).sum(axis=0)
     weights, bias = graph.lift(Linear(weights / typical, bias / typical))
     # An image from another field lies off the graph's axes, but is far from every class's mean.
-    nodes = points @ graph.axes.T + graph.centre
+    nodes = points @ graph.axes.T / graph.scales + graph.centre
     means = nodes.T @ shares
     weights = weights + _MEAN_WEIGHT * means / (np.square(means).sum(axis=0) + TINY)
     likeness = (nodes @ weights + bias).max(axis=1)

@@ -157,7 +157,7 @@ class Evidence:
             ):
                 events[name] = self._unchecked[row]
         self.fit = fitting.fit(snapshot, events)
-        classifier, examples, _ = self.fit
+        classifier, examples, *_ = self.fit
         self.classes = classifier.classes
         same = classifier is table.classifier
         self._scores = table.scores if same else _compact_scores(classifier, table.embedded.rows)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import ulda_jax
+from ulda_jax.adaptation.weighing import EQUAL
 from ulda_jax.images.reports import counted
 from ulda_jax.importers.cells import ACCEPTED, IMPORTED
 from ulda_jax.labelling.classifier import Classifier
@@ -63,6 +64,8 @@ def _labels(snapshot: Snapshot, classifier: Classifier, report: dict[str, Any]) 
 
 def _head(classifier: Classifier, report: dict[str, Any]) -> Iterator[str]:
     made_by = report["made_by"]
+    if (share := made_by.get("tuned_share", EQUAL)) != EQUAL:
+        yield f"Held-out labels gave the tuned features {share:.0%} of the variance."
     if classifier.tagged:
         yield "Each tag was predicted by a ridge regression, with Platt scaling."
     elif classifier.spread:

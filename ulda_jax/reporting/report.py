@@ -10,7 +10,7 @@ import numpy as np
 from ulda_jax import inference
 from ulda_jax._base.errors import UldaError
 from ulda_jax.images.reports import counted, listed
-from ulda_jax.labelling import held_out, provenance, trees
+from ulda_jax.labelling import fitting, held_out, provenance, trees
 from ulda_jax.labelling.classifier import check_unknown, unfamiliar_note
 from ulda_jax.labelling.features import FIRST_IMAGES
 from ulda_jax.labelling.predictions import as_paths
@@ -89,7 +89,7 @@ def build(
     if contrast:
         first, second = (report["groups"].get(name, {}).get("shares") for name in contrast)
         report["contrast"] = {"groups": list(contrast), "shares": _difference(first, second)}
-    made_by = report["made_by"] = provenance.made_by(snapshot)
+    made_by = report["made_by"] = provenance.made_by(snapshot, fitting.fit(snapshot).tuned_share)
     made_by["settings"] |= {"head": table.classifier.head, "unknown": unknown, "target": target}
     if exported := snapshot.settings.exported:
         made_by["classifier"] = exported.made_by

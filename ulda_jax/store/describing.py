@@ -85,6 +85,5 @@ def _tuning(record: Mapping[str, Any]) -> str:
         f"beside those of a copy of blocks {first} to {last} that ULDA tuned without labels on "
         f"{record['images']:,} images ({record['steps']} episodes of {record['ways']} ways; views "
         f"by {operators}; seed {record['seed']}). The frozen features were damped in the "
-        f"directions in which an image's views differ, and the tuned ones had "
-        f"{record['tuned_share']:.0%} of the variance"
+        "directions in which an image's views differ"
     )

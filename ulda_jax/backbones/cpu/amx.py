@@ -10,8 +10,6 @@ from functools import cache
 from itertools import product
 
 import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from llvmlite import binding, ir
@@ -38,64 +36,25 @@ def available() -> bool:
     return not ctypes.CDLL(None).syscall(_ARCH_PRCTL, _REQUEST_STATE, _TILE_DATA)
 
 
-def packed(x: Array, summed_axis: int, right: bool) -> Array:
-    """A matrix as the left or right factor: `[kept / 16, summed / 32, 16, 16]`, padded with 0."""
-    x = widened(x.astype(np.float32))
-    summed, kept = (-(-x.shape[axis] // _PANEL) for axis in (summed_axis, 1 - summed_axis))
-    tiles = Shape((2 * kept, summed, _SIDE, _SIDE), "int32")
-    transposed = right == bool(summed_axis)
-    return native.call(_write_packing, [x], [tiles], down=not summed_axis, transposed=transposed)[0]
-
-
 def packed_kernel(kernel: np.ndarray) -> np.ndarray:
-    """As `packed(kernel, 0, right=True)`, in NumPy, so that nothing is compiled for it."""
+    """The right factor's tiles: `[outputs / 16, inputs / 32, 16, 16]`, padded with 0."""
     rows = np.pad(kernel.T, [(0, -length % _PANEL) for length in kernel.T.shape])
     halves = ((rows.astype(np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
     tiles = halves.reshape(len(rows) // _SIDE, _SIDE, -1, 2, _SIDE).transpose(0, 2, 4, 1, 3)
     return tiles.copy().view(np.int32)[..., 0]
 
 
-def multiply(left: Array, right: Array, rows: int, bias: Array) -> Array:
-    """`[rows, len(bias)]`: the product of two packed factors, plus the bias."""
-    padded = widened(bias)
-    chex.assert_shape(left, (2 * -(-rows // _PANEL), None, _SIDE, _SIDE))
-    chex.assert_shape(right, (len(padded) // _SIDE, *left.shape[1:]))
-    result = native.call(_write_product, (left, right, padded), [Shape((rows, len(padded)))])[0]
-    return result[:, : len(bias)]
-
-
 def dense(x: Array, weights: Array, bias: Array) -> Array:
     """`x @ kernel + bias`, from a `packed_kernel`. No row affects another's rounding."""
-    rows = x.reshape(-1, x.shape[-1])
-    y = multiply(packed(rows, 1, right=False), weights, len(rows), bias)
-    return y.reshape(*x.shape[:-1], -1)
+    rows, padded = widened(x.reshape(-1, x.shape[-1]).astype(np.float32)), widened(bias)
+    tiles = Shape((2 * -(-len(rows) // _PANEL), rows.shape[1] // _PANEL, _SIDE, _SIDE), "int32")
+    chex.assert_shape(weights, (len(padded) // _SIDE, *tiles.shape[1:]))
+    (left,) = native.call(_write_packing, [rows], [tiles])
+    (y,) = native.call(_write_product, (left, weights, padded), [Shape((len(rows), len(padded)))])
+    return y[:, : len(bias)].reshape(*x.shape[:-1], -1)
 
 
-@jax.custom_vjp
-def trainable_dense(x: Array, kernel: Array, bias: Array) -> Array:
-    """As `dense`, from a plain kernel, and with gradients."""
-    return dense(x, packed(kernel, 0, right=True), bias)
-
-
-def _forward(x: Array, kernel: Array, bias: Array) -> tuple[Array, tuple[Array, Array]]:
-    kept = packed(x.reshape(-1, x.shape[-1]), 0, right=False)  # half the size of `x`
-    return trainable_dense(x, kernel, bias), (kept, kernel)
-
-
-def _backward(kept: tuple[Array, Array], gradient: Array) -> tuple[Array, Array, Array]:
-    (columns, kernel), rows = kept, gradient.reshape(-1, gradient.shape[-1])
-    inputs, outputs = kernel.shape
-    return (
-        dense(gradient, packed(kernel, 1, right=True), jnp.zeros(inputs)),
-        multiply(columns, packed(rows, 0, right=True), inputs, jnp.zeros(outputs)),
-        rows.sum(axis=0),
-    )
-
-
-trainable_dense.defvjp(_forward, _backward)
-
-
-def _write_packing(code: Kernel, x: Buffer, tiles: Buffer, down: bool, transposed: bool) -> None:
+def _write_packing(code: Kernel, x: Buffer, tiles: Buffer) -> None:
     count = x.shape[0]
 
     def rounded(row: Value, vector: Value) -> Value:
@@ -108,27 +67,13 @@ def _write_packing(code: Kernel, x: Buffer, tiles: Buffer, down: bool, transpose
             for half in code.range(2):
                 words = []
                 for step in range(_SIDE):
-                    places = [(n, half) if down else (half, n) for n in HALVES]
                     low, high = (
-                        rounded((2 * band + i) * _SIDE + step, 2 * panel + j) for i, j in places
+                        rounded((2 * band + half) * _SIDE + step, 2 * panel + j) for j in HALVES
                     )
                     words.append(low // 0x10000 + high)
-                place = (2 * panel + half, band) if down else (2 * band + half, panel)
-                for step, word in enumerate(_transposed(words) if transposed else words):
+                place = 2 * band + half, panel
+                for step, word in enumerate(words):
                     tiles.at(*place, step).vectors[0] = word
-
-
-def _transposed(rows: list[Value]) -> list[Value]:
-    """Four perfect shuffles transpose a tile."""
-    builder, middle = rows[0].code.builder, _SIDE // 2
-    orders = [
-        ir.VectorType(INT32, _SIDE)([first + n // 2 + n % 2 * _SIDE for n in range(_SIDE)])
-        for first in (0, middle)
-    ]
-    for _ in range(4):
-        pairs = zip(rows[:middle], rows[middle:], strict=True)
-        rows = [a.like(builder.shuffle_vector(a.raw, b.raw, o)) for a, b in pairs for o in orders]
-    return rows
 
 
 def _write_product(code: Kernel, left: Buffer, right: Buffer, bias: Buffer, y: Buffer) -> None:
