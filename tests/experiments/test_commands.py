@@ -25,6 +25,7 @@ from tests.helpers import (
     true_labels,
     write_labels,
 )
+from ulda_jax.store import shipped
 from ulda_jax.store.folder import read_record
 
 MODEL = f"--model={SAMPLE_RUN}"
@@ -178,6 +179,8 @@ def test_the_demo_learns_when_installed_from_a_wheel(tmp_path):
         check=True,
     )
     assert Path("site/ulda_jax/labelling/page.html").exists()
+    for file in shipped.FOLDER.rglob("*"):
+        assert Path("site", file.relative_to(ROOT)).exists()
     short = as_flags(
         epochs=1,
         episodes_per_epoch=400,

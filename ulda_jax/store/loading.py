@@ -17,7 +17,7 @@ from ulda_jax.backbones.readout import patch_readout
 from ulda_jax.backbones.vit import VisionTransformer
 from ulda_jax.images.buckets import local_copy
 from ulda_jax.images.preprocessing import AUTO, PixelRange, Preprocessing
-from ulda_jax.store import bundle, folder, model_file, packing, stored_features
+from ulda_jax.store import bundle, folder, model_file, packing, shipped, stored_features
 from ulda_jax.store.chosen import chosen_variables
 from ulda_jax.store.combined import AnyModel, together
 from ulda_jax.store.model import Model, Source, is_users
@@ -50,7 +50,8 @@ def load_model(
     Args:
         source: Where the model is, on this machine or in a bucket. Or `default`, which is what
             nothing gives, or the slower `best`. A transformer's may end in `:patches`, after any
-            size, to join statistics of its patches to its output, as those two do.
+            size, to join statistics of its patches to its output, as those two do. Or a network
+            that comes with the package, such as `omniglot_conv4`.
         backbone: `module:factory` or the module itself, if the backbone is your own.
         image_size: The size to embed at, if not the model's own. A source that ends in `@SIZE`
             takes that size instead.
@@ -126,9 +127,9 @@ def _parse(source: PathLike) -> _Request:
     """`NAME@SIZE:patches`, unless there is a file of that very name."""
     text = os.fspath(source)
     found = re.fullmatch(rf"(.+?)(?:@(\d+))?({_PATCHES})?", text)
-    if not found or found[1] == text or as_path(text).exists():
+    if not found or as_path(text).exists():
         return _Request(text)
-    return _Request(found[1], int(found[2] or 0), bool(found[3]))
+    return _Request(shipped.located(found[1]), int(found[2] or 0), bool(found[3]))
 
 
 def _expanded(source: PathLike, image_size: int = 0) -> list[PathLike]:
@@ -209,8 +210,9 @@ def _read_published(name: str, path: Path) -> tuple[configs.Architecture, Tree]:
     if not path.exists():
         if not hub.is_name(name):
             raise UldaError(
-                f"The model {name} does not exist. Give best, a folder, a file, or a name of "
-                "Hugging Face that starts with timm/, facebook/ or google/."
+                f"The model {name} does not exist. Give {', '.join(['best', *shipped.names()])}, "
+                "a folder, a file, or a name of Hugging Face that starts with timm/, facebook/ "
+                "or google/."
             )
         try:
             return pretrained.read_named(name)
