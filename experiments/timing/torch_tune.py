@@ -3,7 +3,7 @@
 python -m experiments.timing.torch_tune MODEL_FOLDER IMAGES
 
 It makes the same passes over as many images, in bfloat16 where the processor has it, with float32
-weights under a fused Adam. The frozen passes use `torch_embed`'s fused kernels. It fits no
+low-rank factors under a fused Adam. The frozen passes use `torch_embed`'s fused kernels. It fits no
 classifier of flips and turns, which is a few small solves, and keeps nothing.
 """
 
@@ -23,7 +23,8 @@ from experiments.timing import torch_embed
 from experiments.timing.photos import cores, decode
 from experiments.timing.torch_embed import BATCH, DEVICE, Function, Weights
 
-SIZE, VIEW_SIZE, VIEWS, STEPS, WAYS, SHARED, DEPTH, HEADS = 168, 98, 4, 50, 48, 8, 12, 6
+SIZE, VIEW_SIZE, VIEWS, STEPS, WAYS, SHARED, DEPTH, HEADS = 168, 98, 4, 80, 48, 8, 12, 6
+RANK = 16
 FOR_OPERATORS = FOR_SCALE = 128
 
 
@@ -49,7 +50,9 @@ def _batched(function: Function, x: Tensor) -> Tensor:
 
 def _trainable_end(weights: Weights, x: Tensor) -> Tensor:
     def linear(name: str, x: Tensor) -> Tensor:
-        return functional.linear(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+        y = functional.linear(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+        low = x @ weights[f"{name}.down"]
+        return y.flatten(0, 1).addmm(low.flatten(0, 1), weights[f"{name}.up"]).view_as(y)
 
     def norm(name: str, x: Tensor) -> Tensor:
         scale = weights[f"{name}.weight"]
@@ -75,24 +78,30 @@ def _trainable_end(weights: Weights, x: Tensor) -> Tensor:
 
 
 def _train(weights: Weights, tokens: Tensor, nearest: Tensor) -> Weights:
-    layers = ("layernorm", *(f"encoder.layer.{block}." for block in range(SHARED, DEPTH)))
-    tuned = {k: x.clone().requires_grad_() for k, x in weights.items() if k.startswith(layers)}
-    optimizer = torch.optim.Adam(tuned.values(), 3e-5, fused=True)
+    layers, tuned = tuple(f"encoder.layer.{block}." for block in range(SHARED, DEPTH)), {}
+    for key, kernel in weights.items():
+        if key.startswith(layers) and kernel.ndim == 2:
+            name, (outputs, inputs) = key.removesuffix(".weight"), kernel.shape
+            tuned[f"{name}.down"] = torch.randn(inputs, RANK, device=DEVICE) / inputs**0.5
+            tuned[f"{name}.up"] = torch.zeros(RANK, outputs, device=DEVICE)
+    optimizer = torch.optim.Adam([x.requires_grad_() for x in tuned.values()], 1e-3, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: min(2 - 2 * n / STEPS, 1))
     labels = torch.arange(WAYS, device=DEVICE)
     for _ in range(STEPS):
         own, first = torch.randperm(len(nearest))[:WAYS], torch.randint(VIEWS, (WAYS,))
         queried = nearest[own, torch.randint(3, (WAYS,))].where(torch.rand(WAYS) < 0.3, own)
         second = (first + torch.randint(1, VIEWS, (WAYS,))) % VIEWS
-        rounded = {name: x.to(tokens.dtype) for name, x in tuned.items()}
+        rounded = weights | {name: x.to(tokens.dtype) for name, x in tuned.items()}
         sets = [_trainable_end(rounded, x) for x in (tokens[first, own], tokens[second, queried])]
         loss = torch.zeros((), device=DEVICE)
         for support, query in (sets, sets[::-1]):
             a, b = (functional.normalize(x - support.mean(0)) for x in (support, query))
-            loss += functional.cross_entropy(b @ a.T / 0.2, labels) / 2
+            loss += functional.cross_entropy(b @ a.T / 0.1, labels) / 2
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    return {name: x.detach().to(tokens.dtype) for name, x in tuned.items()}
+        schedule.step()
+    return weights | {name: x.detach().to(tokens.dtype) for name, x in tuned.items()}
 
 
 def main(model: Path, images: Path) -> None:
@@ -106,15 +115,15 @@ def main(model: Path, images: Path) -> None:
     small = _resized(pixels[:FOR_OPERATORS])
     for changed in (small, small.flip(1), small.flip(2), small.rot90(1, (1, 2))):
         _batched(end, _batched(start, changed))
-    frozen = _batched(lambda x: end(start(x)), pixels)
     views = (torch.stack([_view(image, random) for image in pixels]) for _ in range(VIEWS))
     tokens = torch.stack([_batched(start, view) for view in views])
     features = torch.stack([_batched(end, x) for x in tokens])
     within = (features - features.mean(0)).flatten(0, 1)
     variances, axes = torch.linalg.eigh(within.T @ within)
-    damped = (frozen - frozen.mean(0)) @ axes / (1 + variances / variances.mean()).sqrt()
+    typical = features.mean(0)
+    damped = (typical - typical.mean(0)) @ axes / (1 + variances / variances.mean()).sqrt()
     damped = functional.normalize(damped)
-    tuned = _train(weights, tokens, (damped @ damped.T).topk(4).indices[:, 1:].cpu())
+    tuned = _train(rounded, tokens, (damped @ damped.T).topk(4).indices[:, 1:].cpu())
     shared = _batched(start, pixels[:FOR_SCALE])
     for function in (end, partial(_trainable_end, tuned)):
         assert _batched(function, shared).isfinite().all()

@@ -198,7 +198,7 @@ def test_the_tuned_end_learns_to_know_an_image_in_other_light(base, plain_suppor
 
 
 @pytest.mark.parametrize(
-    "changes", [{"views": 1}, {"images": 10}, {"patch_share": 0}, {"operators": ("spin",)}]
+    "changes", [{"views": 1}, {"images": 10}, {"rank": 0}, {"operators": ("spin",)}]
 )
 def test_a_recipe_that_makes_no_sense_is_refused(changes):
     with pytest.raises(UldaError, match="recipe needs|no operator 'spin'"):

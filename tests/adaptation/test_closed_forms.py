@@ -14,11 +14,12 @@ from ulda_jax.store.combined import together
     [
         ("###|#..|##.", []),
         ("###|.#.|.#.", ["flip"]),
-        ("#.#|###|#.#", ["flip", "vertical_flip"]),
+        ("###|#..|###", ["vertical_flip"]),
+        ("#.#|###|#.#", ["flip", "vertical_flip", "turn"]),
         (".#.|###|.#.", ["flip", "vertical_flip", "turn"]),
     ],
 )
-def test_only_operators_that_leave_images_typical_are_safe(shape, safe):
+def test_images_with_a_right_way_round_bear_only_what_leaves_them_typical(shape, safe):
     ink = np.array([[x == "#" for x in row] for row in shape.split("|")])
     pixels = ink[..., None] + np.random.default_rng(0).normal(1, 0.3, (512, 3, 3, 1))
     accuracies = operators.detection_accuracies(lambda x: x.reshape(len(x), -1), pixels)

@@ -13,8 +13,7 @@ from ulda_jax.propagation.linear import fit_linear, score
 
 _AREA, _LIGHTING = (0.35, 0.8), 0.4
 _FOLDS = 4
-# Per cent, where chance is 50, give or take 4. Images with a way up get less benefit of the doubt.
-_MOST_ACCURACY, _MOST_IF_UPRIGHT = 62.0, 57.0
+_DETECTED, _UNDETECTED = 65.0, 57.0  # per cent, where chance is 50, give or take 4
 # Each operator, and the change that it may make to `[N,H,W,C]`.
 SYMMETRIES: dict[str, tuple[Augment, Callable[[np.ndarray], np.ndarray]]] = {
     "flip": (augment.flip(), lambda x: x[:, :, ::-1]),
@@ -48,9 +47,13 @@ def detection_accuracies(
 
 
 def safe_operators(accuracies: dict[str, float]) -> list[str]:
-    """Those whose views look like more of the folder's images, and so can destroy little."""
-    most = _MOST_IF_UPRIGHT if accuracies["vertical_flip"] > _MOST_ACCURACY else _MOST_ACCURACY
-    return [name for name, accuracy in accuracies.items() if accuracy <= most]
+    """All of them if the images have no right way round, and else those that leave them typical.
+
+    A turn alone is no sign of a way round: it shows in any image that was stretched to a square.
+    """
+    if max(accuracies["flip"], accuracies["vertical_flip"]) <= _DETECTED:
+        return list(accuracies)
+    return [name for name, accuracy in accuracies.items() if accuracy <= _UNDETECTED]
 
 
 def view(size: int, symmetries: Iterable[str]) -> Augment:

@@ -17,22 +17,20 @@ class Recipe:
         ways: Images an episode.
         neighbours: How many nearest images may stand in as an image's query.
         neighbour_share: The share of the queries for which one does.
-        patch_share: The share of a view's patches that a step sees, drawn anew each time.
         rank: Of the change to each dense layer.
         learning_rate: Adam's. Over the second half of the steps it falls to 0.
         temperature: What the cosines are divided by.
         operators: Which of `flip`, `vertical_flip` and `turn` join the crop and the lighting. By
-            default, those that a classifier cannot detect in the folder's images.
+            default, those that a classifier finds safe for the folder's images.
         plain_support: Whether support is the whole image, so that only queries are views.
     """
 
     images: int = 800
     views: int = 4
-    steps: int = 150
+    steps: int = 80
     ways: int = 48
     neighbours: int = 3
     neighbour_share: float = 0.3
-    patch_share: float = 0.5
     rank: int = 16
     learning_rate: float = 1e-3
     temperature: float = 0.1
@@ -46,8 +44,6 @@ class Recipe:
                 "A recipe needs 2 or more views and ways, more images than ways, and steps, "
                 "neighbours, a rank, a learning_rate and a temperature above 0."
             )
-        if not (0 < self.patch_share <= 1 and 0 <= self.neighbour_share <= 1):
-            raise UldaError("A recipe needs shares between 0 and 1, and a patch_share above 0.")
         if unknown := set(self.operators or ()) - operators.SYMMETRIES.keys():
             names = ", ".join(operators.SYMMETRIES)
             raise UldaError(f"There is no operator '{min(unknown)}'. Choose from {names}.")

@@ -94,7 +94,6 @@ def _train(
 
     Neighbours are found among the images' `places`.
     """
-    network: Any = model.backbone
     count, ways, half = len(places), recipe.ways, recipe.steps // 2
     sampler = episodes.neighbours(episodes.pretext(count, ways), count, recipe.neighbours, 2)
     table = jnp.asarray(sampler.refresh(sampler.init(key), places, key))
@@ -110,16 +109,15 @@ def _train(
 
     @partial(jax.jit, donate_argnums=0)
     def step(state: State, tokens: Array, table: Array, key: Array) -> State:
-        keys, labels = jax.random.split(key, 6), jnp.arange(ways)
+        keys, labels = jax.random.split(key, 5), jnp.arange(ways)
         own, nearby = sampler.draw(table, keys[0]).T
         queried = jnp.where(jax.random.bernoulli(keys[1], nearby_share, (ways,)), nearby, own)
         first = jax.random.randint(keys[2], (ways,), 0, recipe.views)
         second = (first + jax.random.randint(keys[3], (ways,), 1, recipe.views)) % recipe.views
-        both = jnp.r_[tokens[-1 if recipe.plain_support else first, own], tokens[second, queried]]
-        thin = partial(_with_fewer_patches, network.first_patch, recipe.patch_share)
-        support, query = jnp.split(jax.vmap(thin)(jax.random.split(keys[4], 2 * ways), both), 2)
+        support = tokens[-1 if recipe.plain_support else first, own]
+        query = tokens[second, queried]
         episode = Episode(support, jnp.eye(ways), query, labels, jnp.zeros_like(labels))
-        return learner.step(state, jax.tree.map(lambda x: x[None], episode), keys[5])[0]
+        return learner.step(state, jax.tree.map(lambda x: x[None], episode), keys[4])[0]
 
     state = learner.init(key, tokens.shape[2:], variables)
     for number in range(recipe.steps):
@@ -127,9 +125,3 @@ def _train(
         jax.block_until_ready(state)
         report((number + 1) / recipe.steps)
     return low_rank.merged(model, state.params["backbone"])
-
-
-def _with_fewer_patches(first_patch: int, share: float, key: Array, tokens: Array) -> Array:
-    others, patches = jnp.split(tokens, [first_patch])
-    kept = jax.random.permutation(key, len(patches))[: max(int(share * len(patches)), 1)]
-    return jnp.concatenate([others, patches[kept]])
