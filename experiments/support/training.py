@@ -15,10 +15,10 @@ from tqdm import tqdm
 
 from experiments.support.display import Bars, bar, results_table
 from experiments.support.flagfiles import format_flags
-from experiments.support.memory import MemoryWatch
 from experiments.support.time_left import TimeLeft
 from ulda_jax import Config, train
 from ulda_jax.files import PathLike, as_path, write_text
+from ulda_jax.memory import MemoryWatch
 from ulda_jax.store import read_metrics
 from ulda_jax.training import RunInfo
 

@@ -13,8 +13,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from experiments.support import runtime
-from experiments.support.memory import MemoryWatch
 from ulda_jax._base.errors import warn
+from ulda_jax.memory import MemoryWatch
 
 Steps = Callable[[int], float]
 _steps: list[Steps] = []  # in a worker: its contender

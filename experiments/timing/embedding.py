@@ -25,11 +25,11 @@ from experiments.support import options
 from experiments.support.command import Command
 from experiments.support.display import table
 from experiments.support.flagfiles import Given
-from experiments.support.memory import MemoryWatch
 from ulda_jax._base.errors import UldaError, warn
 from ulda_jax.adaptation import Recipe, tune
 from ulda_jax.backbones import configs, hub, pretrained
 from ulda_jax.labelling.onnx_export import export_onnx
+from ulda_jax.memory import MemoryWatch
 from ulda_jax.store import load_network
 
 OURS, BOTH_ENDS, TORCH = "ulda_jax", "ulda_jax, after adapt", "PyTorch"

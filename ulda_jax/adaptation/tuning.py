@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from ulda_jax.adaptation.recipe import DEFAULT, Recipe
 from ulda_jax.adaptation.views import make_views
 from ulda_jax.backbones.vit import VisionTransformer
 from ulda_jax.learner import Learner, State
+from ulda_jax.memory import MemoryWatch
 from ulda_jax.store.model import Model
 
 TASK = "Tuning"
@@ -120,8 +122,9 @@ def _train(
         return learner.step(state, jax.tree.map(lambda x: x[None], episode), keys[4])[0]
 
     state = learner.init(key, tokens.shape[2:], variables)
-    for number in range(recipe.steps):
-        state = step(state, tokens, table, jax.random.fold_in(key, number))
-        jax.block_until_ready(state)
-        report((number + 1) / recipe.steps)
+    with closing(MemoryWatch(trim=jax.default_backend() == "cpu")):
+        for number in range(recipe.steps):
+            state = step(state, tokens, table, jax.random.fold_in(key, number))
+            jax.block_until_ready(state)
+            report((number + 1) / recipe.steps)
     return low_rank.merged(model, state.params["backbone"])

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import psutil
 
+__all__ = ["MemoryWatch"]
+
 _SAMPLE_SECONDS = 0.03
 _NEVER_TRIMMED = 900_000_000  # bytes: a small job would only fault its pages in again
 _SLACK = 1.08
@@ -15,9 +17,10 @@ _SLACK = 1.08
 class MemoryWatch:
     """Samples a process, by default this one, in a thread until it ends or this is closed.
 
-    `trim` is for training on a CPU under `runtime.keep_freed_memory`. There a step's scratch block
-    can miss fitting its own hole by a few bytes, and the heap then doubles. So free pages are given
-    back whenever the process holds more than it has been seen to need. That is free once steady.
+    `trim` is for training on a CPU while glibc keeps freed memory, as it does in the commands. A
+    step's scratch block can then miss fitting its own hole by a few bytes, and the heap doubles. So
+    free pages are given back whenever the process holds more than it has been seen to need. That is
+    free once steady.
     """
 
     def __init__(self, pid: int | None = None, trim: bool = False) -> None:

@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
-from experiments.support import memory, runtime
+from experiments.support import runtime
 from tests.helpers import ROOT
+from ulda_jax import memory
 
 
 def test_the_peak_of_another_process_outlasts_its_memory():
@@ -28,7 +29,7 @@ def test_a_command_that_does_not_train_watches_nothing(monkeypatch):
 
 TRIMMED = """
 import time, psutil
-from experiments.support import memory
+from ulda_jax import memory
 memory._NEVER_TRIMMED = 100_000_000
 resident = lambda: psutil.Process().memory_info().rss
 freed = b"1" * 200_000_000
