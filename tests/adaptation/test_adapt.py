@@ -241,7 +241,9 @@ def test_a_projects_labels_weigh_the_halves_but_its_audit_does_not(adapted, fold
         project.label(truth(project.audit(30)), audit=True)
         tables[share], report = project.predict().probabilities, project.report()
         assert report["made_by"]["tuned_share"] == share
-        assert project.classifier().made_by["tuned_share"] == share
+        assert (
+            Project(folder, model=project.classifier()).report()["made_by"]["tuned_share"] == share
+        )
         assert ("tuned features 90% of the variance" in report["methods"]) == (share == 0.9)
     assert set(given) == {12}
     assert not np.array_equal(*tables.values())

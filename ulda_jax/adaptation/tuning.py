@@ -69,16 +69,14 @@ def tune(
     places = (typical - typical.mean(axis=0)) @ damping
     end = _train(model, tokens, places, recipe, key, partial(report, 30, 95))
     network: Any = model.backbone
-    record = (
-        dataclasses.asdict(recipe)
-        | made
-        | {
-            "images": len(pixels),
-            "blocks": [network.shared_blocks + 1, network.depth],
-            "seed": seed,
-            "base_digest": model.digest,
-        }
-    )
+    record = {
+        **dataclasses.asdict(recipe),
+        **made,
+        "images": len(pixels),
+        "blocks": [network.shared_blocks + 1, network.depth],
+        "seed": seed,
+        "base_digest": model.digest,
+    }
     tuned = joining.joined(model, end, damping, pixels, record)
     progress(TASK, 100, 100)
     return tuned

@@ -54,7 +54,8 @@ def fit(snapshot: Snapshot, events: Mapping[str, Event] | None = None) -> Fit:
     settings = snapshot.settings
     events = capped(snapshot, snapshot.taught().events if events is None else events)
     if settings.exported and not events:
-        return Fit(settings.exported)
+        share = (settings.exported.made_by or {}).get("tuned_share", weighing.EQUAL)
+        return Fit(settings.exported, tuned_share=share)
     spreads = not snapshot.standing.tags and (settings.refine or settings.head == AUTO)
     graph = snapshot.features.graph() if spreads and snapshot.folder.entries else None
     said = frozenset((n, e.id, *answered(e.cells).items()) for n, e in events.items())
