@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from experiments.support import ship
+from experiments.studies import ship
 from tests.helpers import OPTIMISED, ROOT, SAMPLE_RUN, SAMPLES, finish, start
 from ulda_jax import UldaError, evaluate, load_model
 from ulda_jax.analysis import epochs

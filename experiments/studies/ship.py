@@ -1,6 +1,6 @@
 """Put a finished run's model and curve into the package, where --model=NAME finds them.
 
-python -m experiments.support.ship --run=runs/omniglot --name=omniglot_conv4
+python -m experiments.studies.ship --run=runs/omniglot --name=omniglot_conv4
 """
 
 import dataclasses
