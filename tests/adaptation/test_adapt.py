@@ -25,7 +25,7 @@ from ulda_jax import (
     heat_map,
     load_model,
 )
-from ulda_jax.adaptation import Recipe, adapt_or_keep, folders, low_rank, tune
+from ulda_jax.adaptation import Recipe, adapt_or_keep, folders, joining, low_rank, tune
 from ulda_jax.backbones import cpu
 from ulda_jax.store.combined import together
 from ulda_jax.store.describing import model_in_words
@@ -61,6 +61,18 @@ def test_the_halves_are_the_frozen_end_and_a_tuned_copy_with_equal_variance(base
     assert all(params[name] is x for name, x in base.variables["params"].items())
     moved = params["tuned_block1_fc1"]["kernel"] - params["block1_fc1"]["kernel"]
     assert np.linalg.matrix_rank(moved, tol=1e-5) == QUICK.rank
+
+
+def test_damped_features_keep_their_mean_and_spread_and_the_tuned_get_that_spread(base):
+    random = np.random.default_rng(0)
+    pixels = random.integers(256, size=(40, *base.preprocessing.shape), dtype=np.uint8)
+    damping = np.diag(random.uniform(0.1, 1, base.feature_size)).astype(np.float32)
+    both = joining.joined(base, low_rank.merged(base, {}), damping, pixels, {"seed": 0})
+    frozen, (damped, tuned) = base.embed(pixels), np.split(both.embed(pixels), 2, axis=1)
+    np.testing.assert_allclose(damped.mean(axis=0), frozen.mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(tuned.mean(axis=0), 0, atol=1e-5)
+    for half in (damped, tuned):
+        assert half.var(axis=0).sum() == pytest.approx(frozen.var(axis=0).sum(), rel=1e-3)
 
 
 @pytest.mark.slow

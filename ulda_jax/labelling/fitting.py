@@ -108,7 +108,7 @@ def _fit(snapshot: Snapshot, events: Mapping[str, Event], graph: Graph | None) -
         )
         classifier = fit_tags(features, examples.marks(names), names, duplicates)
     else:
-        if graph and head == AUTO:
+        if graph and head == AUTO and weighing.is_tuned(snapshot.features.model):
             tuned_share = _tuned_share(snapshot, examples, duplicates)
             graph = snapshot.features.weighed(graph, tuned_share)
         pool = snapshot.features.embedded(1).rows.mapped() if graph and head != AUTO else None
