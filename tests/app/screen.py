@@ -46,6 +46,16 @@ FIRST_CLUSTER = """(() => {
     const [x0, x1, y0, y1] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
     return found.length && [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
 })()"""
+# Chromium on a busy machine: a page that asks for its storage too soon gets one that keeps nothing.
+LATE_STORAGE = """(() => {
+    const real = Object.getOwnPropertyDescriptor(window, "localStorage").get;
+    const lost = {getItem: () => null, setItem() {}, removeItem() {}};
+    const ask = navigator.storage?.persisted.bind(navigator.storage);
+    let isKnown = false, storage;
+    if (ask) navigator.storage.persisted = () => ask().finally(() => { isKnown = true; });
+    const get = () => storage ??= isKnown ? real.call(window) : lost;
+    Object.defineProperty(window, "localStorage", {get});
+})()"""
 WIDTHS = (320, 600, 760, 761, 900, 1100, 1101, 1600)
 
 

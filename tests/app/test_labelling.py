@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from experiments import predict
 from tests import helpers
 from tests.app.screen import (
+    LATE_STORAGE,
     accept,
     answer,
     download,
@@ -83,7 +84,7 @@ def test_labels_that_waited_in_the_browser_are_saved_and_overwrite_no_later_answ
 ):
     model = features()
     with app_on(images, model, table) as first:
-        page = visit(first)
+        page = visit(first, LATE_STORAGE)
         expected = {answer(page, "cat\n"): "cat"}
         expect_saved(page, 1)
         page.wait_for_function(

@@ -7,6 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.app.screen import (
+    LATE_STORAGE,
     PHONE,
     answer,
     broken_words,
@@ -166,8 +167,16 @@ def test_keys_and_skips_last_into_the_next_round(visit, write_page, tmp_path):
     assert skipped not in [row.path for row in read_table(tmp_path / "next.csv")]
 
 
+def test_drafts_are_kept_by_a_browser_whose_storage_is_ready_late(visit, write_page):
+    page = visit(write_page(), LATE_STORAGE)
+    answer(page, "cat\n")
+    page.reload()
+    expect(page.locator("#status")).to_have_text("1 of 6 labelled")
+
+
 def test_an_older_tab_saves_every_label_and_claims_no_file(visit, write_page, tmp_path):
     older = visit(address := write_page())
+    shown(older)
     newer = visit(address)
     answer(newer, "cat\n")
     answer(newer, "dog\n")
@@ -183,6 +192,7 @@ def test_drafts_belong_to_the_pictures_and_their_loss_is_told(visit, write_page,
     page = visit(write_page())
     first = answer(page, "cat\n")
     page.reload()
+    shown(page)
     expect(page.locator(".notice")).to_have_count(0)
 
     Image.new("L", (16, 16)).save(images / first)
@@ -218,6 +228,7 @@ def test_a_large_image_can_be_seen_closely_and_fits_again_when_the_screen_turns(
     for file in images.rglob("*.png"):
         Image.new("L", (1200, 900)).save(file) if file.stem == "0" else file.unlink()
     page = visit(write_page(budget=2))
+    shown(page)
     assert page.locator(".stage > img").bounding_box()["height"] > 400
     page.keyboard.press("Space")
     expect(page.locator(".viewer")).to_contain_text("1200 × 900")

@@ -3,6 +3,7 @@
 import {count, el, fill, message} from "shared/dom.js";
 import {onKeys} from "shared/keys.js";
 import {Labels} from "shared/labels.js";
+import {storageReady} from "shared/storage.js";
 import {Store} from "shared/store.js";
 import {auditScreen} from "./audit.js";
 import {labelScreen} from "./label.js";
@@ -124,4 +125,4 @@ addEventListener("hashchange", () => {
   route();
 });
 addEventListener("beforeunload", event => store.pending.length && event.preventDefault());
-follow();
+storageReady().then(follow);

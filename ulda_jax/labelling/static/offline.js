@@ -6,8 +6,11 @@ import {Drafts} from "shared/drafts.js";
 import {CTRL, isCommand, onKeys} from "shared/keys.js";
 import {labeller} from "shared/labeller.js";
 import {Labels} from "shared/labels.js";
+import {storageReady} from "shared/storage.js";
 import {Store} from "shared/store.js";
 import {answerOf, cellsOf} from "shared/table.js";
+
+await storageReady();
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const [images, within] = [new Map(data.images), new Map(data.within)];
