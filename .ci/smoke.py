@@ -29,6 +29,13 @@ def check_the_wheel_is_whole() -> None:
         importlib.import_module(module.name)
 
 
+def check_the_cpus_kernels_run() -> None:
+    """They give way with only a warning, and everything else would pass without them."""
+    from ulda_jax.backbones import cpu
+
+    assert cpu.in_use(), "The CPU's kernels do not work with these libraries"
+
+
 def write_images(folder: Path) -> None:
     """Stripes, with an angle for each class, as JPEG, PNG and compressed TIFF."""
     folder.mkdir()
@@ -65,6 +72,7 @@ def check_predictions(path: Path) -> None:
 
 def main(folder: Path) -> None:
     check_the_wheel_is_whole()
+    check_the_cpus_kernels_run()
     write_images(folder / "photos")
     short = "--image_size=16 --epochs=1 --episodes_per_epoch=4 --episodes_per_step=2 --queries=1"
     plain = "--support_augment= --query_augment=crop"

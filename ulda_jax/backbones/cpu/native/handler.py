@@ -45,7 +45,7 @@ def write(kernel: ir.Function, inputs: int, outputs: int, threads: int) -> None:
 
 def _answer_for_version(code: Code, extension: Value) -> None:
     with code.when(_is_set(extension)):
-        kind = _field(extension, "Extension_Base.type", INT32)[0]
+        kind = _field(extension, "Metadata_Extension.extension_base.type", INT32)[0]
         with code.when(kind.equals(interface.METADATA_EXTENSION)):
             metadata = _field(extension, "Metadata_Extension.metadata")[0]
             names = "api_version.major_version", "api_version.minor_version", "traits"
