@@ -83,7 +83,7 @@ class Records(NamedTuple):
         with housekeeping.writing():
             self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with closing(sqlite3.connect(self.path, _WAIT_SECONDS)) as database:
+            with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database:
                 # No waiting for the disk: the checksums catch what a power cut would leave.
                 database.execute("PRAGMA synchronous = OFF")
                 if not database.execute("PRAGMA table_info(records)").fetchall():
