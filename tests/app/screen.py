@@ -130,7 +130,9 @@ def expect_saved(page, labels, **others):
 
 
 def go_to(page, step):
-    page.locator("header").get_by_role("link", name=step).press("Enter")
+    link = page.locator("header").get_by_role("link", name=step)
+    link.press("Enter")
+    expect(link).to_have_attribute("aria-current", "page")  # until then, the last screen shows
 
 
 def tiles(page):

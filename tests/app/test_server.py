@@ -5,6 +5,7 @@ import io
 import os
 import socket
 import threading
+import time
 import tracemalloc
 import webbrowser
 from contextlib import closing, redirect_stdout
@@ -17,6 +18,7 @@ from urllib.parse import urlencode, urlsplit
 import numpy as np
 import pytest
 from PIL import Image
+from waitress.trigger import trigger
 
 from experiments import label
 from tests import helpers
@@ -299,3 +301,18 @@ def test_the_command_keeps_a_table_in_a_bucket(bucket, images, features, tmp_pat
     assert "kind00/1.png,cat" in saved
     assert "kind14/0.png,kind14" in saved
     assert not list(tmp_path.glob("gs*"))
+
+
+def test_it_stops_cleanly_if_a_last_response_wakes_it_as_it_is_told_to(monkeypatch, tmp_path):
+    wake = trigger._physical_pull
+
+    def after_a_response(self):
+        wake(self)
+        time.sleep(0.2)
+        wake(self)
+
+    monkeypatch.setattr(trigger, "_physical_pull", after_a_response)
+    with serving(Session(tmp_path, tmp_path / "labels.csv")) as address:
+        port = urlsplit(address).port
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))

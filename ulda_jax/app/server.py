@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from waitress.server import TcpWSGIServer
-from waitress.wasyncore import close_all
+from waitress.wasyncore import close_all, loop
 
 from ulda_jax._base.errors import UldaError
 from ulda_jax._base.files import cache_dir, write_text
@@ -53,14 +53,22 @@ def serving(session: Session, port: int = 0, proxy: str = "") -> Iterator[str]:
         channels: dict[int, object] = {}
         settings = {"host": _HOST, "port": port, "threads": _THREADS}
         server = TcpWSGIServer(app, channels, _sock=listener, bind_socket=False, **settings)
-        thread = threading.Thread(target=server.run, daemon=True)
+        stopping = threading.Event()
+
+        def serve() -> None:
+            while not stopping.is_set():
+                loop(timeout=1, map=channels, count=1)
+
+        thread = threading.Thread(target=serve, daemon=True)
         thread.start()
         try:
             yield f"{root or f'http://{_HOST}:{port}'}/{token}/"
         finally:
             server.task_dispatcher.shutdown()  # lets a write that has begun finish
-            server.trigger.pull_trigger(lambda: close_all(channels))
+            stopping.set()
+            server.pull_trigger()
             thread.join()
+            close_all(channels)  # only now, since the trigger is one of them
 
 
 @contextmanager
