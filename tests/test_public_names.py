@@ -24,7 +24,7 @@ def public(module=ulda_jax):
             for member in vars(value):
                 method = getattr(value, member, None)
                 ours = getattr(method, "__module__", "") == value.__module__
-                if not member.startswith("_") and inspect.isroutine(method) and ours:
+                if not member.startswith("_") and callable(method) and ours:
                     yield f"{name}.{member}", method
 
 

@@ -174,7 +174,7 @@ def linear_probe(
         features: A row for each image.
         labels: Any hashable value for each row. Each class needs two rows.
         held_out: The share of each class that is scored. The rest is fitted.
-        cost: scikit-learn's C: the inverse of the penalty on the weights.
+        cost: The inverse of the penalty on the weights.
         seed: Decides which rows are held out.
 
     Returns:
@@ -193,7 +193,9 @@ def linear_probe(
     for label in range(len(classes)):
         members = random.permutation(np.flatnonzero(indices == label))
         scored[members[: np.clip(round(held_out * len(members)), 1, len(members) - 1)]] = True
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=cost, max_iter=1000, tol=1e-3))
+    weights = dict.fromkeys(range(len(classes)), cost)  # as C, which scikit-learn 1.10 deprecates
+    regression = LogisticRegression(class_weight=weights, max_iter=1000, tol=1e-3)
+    probe = make_pipeline(StandardScaler(), regression)
     hits = probe.fit(rows[~scored], indices[~scored]).predict(rows[scored]) == indices[scored]
     return ProbeResult(*_mean_and_margin(100.0 * hits), len(classes), len(hits))
 
