@@ -32,8 +32,11 @@ def check_the_wheel_is_whole() -> None:
 def check_the_cpus_kernels_run() -> None:
     """They give way with only a warning, and everything else would pass without them."""
     from ulda_jax.backbones import cpu
+    from ulda_jax.backbones.cpu.native import processor
 
-    assert cpu.in_use(), "The CPU's kernels do not work with these libraries"
+    assert cpu.in_use(), "The CPU's convolutions do not work with these libraries"
+    if processor().pairs:
+        assert cpu.transformer_layers_in_use(), "The CPU's transformer layers do not work"
 
 
 def write_images(folder: Path) -> None:

@@ -1,7 +1,8 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
 
 from ulda_jax import Head, UldaError, heads
 from ulda_jax.episodes.testing import draw_tasks
@@ -72,6 +73,22 @@ def test_a_linear_probe_nears_the_bayes_rate_and_scores_only_what_it_was_not_fit
     assert probe.accuracy == pytest.approx(100 * stats.norm.cdf(1), abs=probe.ci95)
     assert (probe.classes, probe.images) == (2, 1000)
     assert linear_probe(NOISE.reshape(100, 200), two[:100]).accuracy < 75  # which it could learn
+
+
+@pytest.mark.parametrize("cost", [0.003, 0.1])
+def test_a_probes_cost_is_the_inverse_of_its_penalty(cost, monkeypatch):
+    fit, gradients = LogisticRegression.fit, []
+
+    def fit_and_measure(self, rows, labels):
+        errors = special.softmax(fit(self, rows, labels).decision_function(rows), axis=1)
+        errors[np.arange(len(labels)), labels] -= 1
+        gradients.extend([errors.T @ rows, self.coef_ / cost])
+        return self
+
+    monkeypatch.setattr(LogisticRegression, "fit", fit_and_measure)
+    linear_probe(NOISE + np.eye(10)[LABELS], LABELS, cost=cost)
+    of_loss, of_penalty = gradients  # which cancel at the optimum
+    assert np.linalg.norm(of_loss + of_penalty) < 0.1 * np.linalg.norm(of_penalty)
 
 
 def means(features, targets):
